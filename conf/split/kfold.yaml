@@ -1,0 +1,3 @@
+_target_: riskfit.data.splits.KFold
+k: 5
+repeats: 3

@@ -1,0 +1,4 @@
+_target_: riskfit.training.trainer.Trainer
+device: cpu
+threads: null
+memory_mb: 256

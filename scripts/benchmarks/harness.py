@@ -1,0 +1,76 @@
+"""Time and peak memory of riskfit beside its peers, as ratios from one run. Memory needs Linux."""
+
+import ctypes
+import gc
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Job:
+    """One row of the table. Each module here yields its rows from `jobs()`."""
+
+    name: str
+    ours: Callable[[], Any]
+    peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    target: float | None = None  # the speed-up wanted over the fastest peer
+    agree: Callable[[Any, Any], bool] | None = None  # ours, a peer's: do the answers match?
+    units: dict[str, float] = field(default_factory=dict)  # work per call, by "riskfit" or peer; default 1
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+    answer: Any
+
+
+def _status_mb(key: str) -> float:
+    return int(re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def measure(call: Callable[[], Any], budget: float = 2.0) -> Cost:
+    """The best time of as many calls as fit in `budget` seconds, and the memory that one call adds."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times) < budget and len(times) < 50):
+        answer = None
+        if len(times) == 1:  # the first call pays for imports and caches
+            gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+            before = _status_mb("VmRSS")
+        start = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - start)
+        if len(times) == 2:
+            megabytes = _status_mb("VmHWM") - before
+    return Cost(min(times), megabytes, answer)
+
+
+def row(job: Job) -> dict[str, str]:
+    def cost(name: str, call: Callable[[], Any]) -> Cost:
+        measured = measure(call)
+        measured.seconds /= job.units.get(name, 1)
+        return measured
+
+    ours = cost("riskfit", job.ours)
+    cells = {"job": job.name, "riskfit": f"{ours.seconds * 1e3:,.2f} ms, {ours.megabytes:.0f} MB"}
+    peers = {name: cost(name, call) for name, call in job.peers.items()}
+    for name, peer in peers.items():
+        if job.agree and not job.agree(ours.answer, peer.answer):
+            raise SystemExit(f"{job.name}: riskfit and {name} disagree, so their times are not comparable.")
+    if peers:
+        name, peer = min(peers.items(), key=lambda item: item[1].seconds)
+        ratio = peer.seconds / ours.seconds
+        cells |= {"fastest peer": name, "speed-up": f"{ratio:.1f}x"}
+        if peer.megabytes >= 2:  # below that it is the allocator's noise
+            cells["memory / peer's"] = f"{ours.megabytes / peer.megabytes:.2f}"
+        if job.target:
+            quick = peer.seconds * job.units.get(name, 1) < 0.01
+            target = 1 if quick else job.target
+            cells["target"] = f"{target:g}x" + ("" if ratio >= target else ", **missed**")
+    return cells

@@ -1,0 +1,1 @@
+"""Models trained under conformal risk control."""

@@ -1,0 +1,5 @@
+import sys
+
+from riskfit.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,54 @@
+"""The `riskfit` command."""
+
+import argparse
+import importlib
+import logging
+import sys
+
+from riskfit.errors import InputError
+
+# Each names a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
+COMMANDS = {
+    "features": "compute complexity features from DICOM RT Plans",
+    "fit": "fit a triage model to past plans and their measured passing rates",
+    "triage": "say which new plans may skip measurement",
+    "audit": "check a model against plans measured since it was fitted",
+    "train": "train, calibrate and score a method (Hydra; see riskfit train --help)",
+    "report": "compare all the runs under a folder",
+    "collect": "log the runs under a folder to MLflow",
+    "ui": "browse runs in the MLflow UI",
+}
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["train"]:  # Hydra parses its own flags
+        from riskfit.cli import train
+
+        return train.run(words[1:])
+    parser = argparse.ArgumentParser(prog="riskfit", description="Models under conformal risk control.")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if words[:1] == [name]:
+            module = importlib.import_module(f"riskfit.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    return arguments.run(arguments)
+
+
+def main(words: list[str] | None = None) -> int:
+    log = logging.getLogger("riskfit")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        return _dispatch(sys.argv[1:] if words is None else words)
+    except InputError as error:
+        log.error("error: %s", error)
+    except BrokenPipeError:  # the reader, such as `head`, has what it wants
+        return 141
+    except OSError as error:
+        log.error("error: %s", f"{error.filename}: {error.strerror}." if error.filename else error)
+    except KeyboardInterrupt:
+        return 130
+    return 1

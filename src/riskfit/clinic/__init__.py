@@ -1,0 +1,1 @@
+"""Triage and audit on a saved model."""

@@ -1,0 +1,1 @@
+"""Conformal maths on anyone's tensors or arrays."""

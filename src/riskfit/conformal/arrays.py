@@ -1,0 +1,48 @@
+"""Anyone's tensors, arrays or lists, as checked tensors."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from riskfit.errors import InputError
+
+Values = Any  # a tensor, or whatever `numpy.asarray` takes
+
+
+def as_tensor(values: Values, name: str) -> Tensor:
+    """`values` as a tensor of the same type, without a copy where possible."""
+    if isinstance(values, Tensor):
+        return values
+    try:
+        with warnings.catch_warnings(
+            action="ignore", category=UserWarning
+        ):  # read-only is fine: we only read
+            return torch.as_tensor(np.asarray(values, order="C"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers.") from error
+
+
+def as_floats(values: Values, name: str, *, infinite: bool = False) -> Tensor:
+    """`values` as a floating-point tensor that holds no NaN, and no infinity unless that is allowed."""
+    tensor = as_tensor(values, name)
+    if not tensor.is_floating_point():
+        tensor = tensor.double()
+    if not tensor.sum().isfinite():  # one cheap pass clears nearly every input
+        bad = tensor.isnan() if infinite else ~tensor.isfinite()
+        if bad.any():
+            what = "NaN" if infinite else "NaN or infinity"
+            where = bad.nonzero()[0].tolist()
+            raise InputError(f"{name} holds {what}, first at index {where}. Remove or repair those rows.")
+    return tensor
+
+
+def same_shape(**named: Values) -> list[Tensor]:
+    """The named values as finite tensors of one shape. Broadcasting (n, 1) against (n,) would hide a slip."""
+    tensors = [as_floats(values, name) for name, values in named.items()]
+    if len({tensor.shape for tensor in tensors}) > 1:
+        shapes = ", ".join(f"{name} {tuple(t.shape)}" for name, t in zip(named, tensors, strict=True))
+        raise InputError(f"The shapes differ: {shapes}. Give one value of each for every example.")
+    return tensors

@@ -1,0 +1,5 @@
+"""The one error that users are meant to see."""
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the cure, and commands print it without a traceback."""

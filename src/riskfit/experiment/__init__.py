@@ -1,0 +1,1 @@
+"""One config in, one result out."""

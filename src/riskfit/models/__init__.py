@@ -1,0 +1,1 @@
+"""Networks, and the fitted predictor that is scored, saved and loaded."""

@@ -1,0 +1,1 @@
+"""DICOM RT Plans to complexity features."""

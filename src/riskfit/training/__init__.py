@@ -1,0 +1,1 @@
+"""Objectives, and the LightningModules that run them."""
