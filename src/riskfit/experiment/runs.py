@@ -1,0 +1,123 @@
+"""The run folder, as docs/run-folder.md describes it. Folders written today must open in every later release."""
+
+import hashlib
+import json
+import logging
+import math
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import AwareDatetime, BaseModel
+
+from riskfit.errors import InputError
+from riskfit.files import write_json, write_text
+
+if TYPE_CHECKING:
+    from riskfit.experiment.result import Result
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+RECORD, LOG = "run.json", "train.log"
+METRICS, CURVES, PREDICTIONS = "metrics.json", "curves.json", "predictions.csv"
+REPORT, SUMMARY = "report.html", "summary.txt"
+RESULTS = (METRICS, CURVES, PREDICTIONS, REPORT, SUMMARY)
+
+
+class Sweep(BaseModel):
+    id: str
+    name: str
+
+
+class Record(BaseModel):
+    """`run.json`. It is written last, so its status alone says that a run succeeded."""
+
+    format: int = FORMAT
+    id: str
+    name: str
+    sweep: Sweep | None = None
+    status: Literal["queued", "running", "finished", "failed"] = "queued"
+    error: str | None = None
+    warnings: list[str] = []
+    started: AwareDatetime | None = None
+    ended: AwareDatetime | None = None
+    choices: dict[str, str]
+    overrides: list[str]
+    config: dict[str, Any]
+    inputs: dict[str, str]
+    fingerprint: str | None = None
+    simulated: bool = False
+    versions: dict[str, str] = {}
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RECORD, self.model_dump(mode="json"))
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    try:
+        values = json.loads(path.read_bytes())
+        if values["format"] <= FORMAT:
+            return Record(**values)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path} is damaged, or is not riskfit's. Copy it again, or remove it.") from error
+    raise InputError(f"{path} was written by a later release of riskfit. Upgrade to open it.")
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """Read `metrics.json` or `curves.json`."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged. Copy it again, or remove its folder.") from error
+
+
+def find_runs(root: Path) -> dict[Path, Record]:
+    """Every run at or under `root`, oldest first. A record that cannot be read is named and left out."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Give the folder that holds the runs, such as outputs.")
+    runs = {}
+    for path in sorted(root.rglob(RECORD)):
+        try:
+            runs[path.parent] = read_record(path.parent)
+        except InputError as error:
+            log.warning("warning: %s", error)
+    if not runs:
+        raise InputError(f"There are no runs under {root}. `riskfit train` makes them, under outputs.")
+    return dict(sorted(runs.items(), key=lambda run: run[1].started.timestamp() if run[1].started else 0))
+
+
+def clear_results(folder: Path) -> None:
+    for name in (RECORD, *RESULTS):
+        (folder / name).unlink(missing_ok=True)
+
+
+def write_results(folder: Path, result: "Result") -> None:
+    from riskfit.tables import write_csv
+
+    curves = {key: [y if math.isfinite(y) else None for y in curve] for key, curve in result.curves.items()}
+    write_csv(result.predictions, folder / PREDICTIONS)
+    write_text(folder / CURVES, json.dumps(curves) + "\n")
+    write_text(folder / REPORT, result.report)
+    write_text(folder / SUMMARY, result.summary + "\n")
+    write_json(folder / METRICS, result.metrics)
+
+
+def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Pairs such as ("split.k", 5). Lists are values."""
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

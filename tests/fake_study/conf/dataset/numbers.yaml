@@ -1,0 +1,4 @@
+_target_: fake_study.pipeline.Numbers
+path: null
+target: gpr
+features: null
