@@ -1,0 +1,2 @@
+# Monte Carlo calibration without sampling.
+_target_: riskfit.conformal.ambiguity.Exact

@@ -1,0 +1,2 @@
+_target_: riskfit.conformal.ambiguity.MonteCarlo
+draws: 10  # labels drawn for each calibration example

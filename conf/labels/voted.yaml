@@ -1,0 +1,2 @@
+# Guarantees coverage of the voted label alone.
+_target_: riskfit.conformal.ambiguity.Voted

@@ -1,0 +1,136 @@
+"""Calibration when each example has plausibilities over the classes in place of one label.
+
+After Stutz et al., "Conformal prediction under ambiguous ground truth" (TMLR 2023).
+"""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from riskfit.component import Component, Share
+from riskfit.conformal.rank import Level
+from riskfit.conformal.reference import Calibration, Reference, by_rank
+from riskfit.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def uniform(rng: np.random.Generator, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Draws from (0, 1] that are the same on every device."""
+    return torch.from_numpy(1 - rng.random(shape)).to(device)
+
+
+def draw_labels(plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
+    """(n, draws) independent labels. A class of plausibility 0 is never drawn."""
+    cumulative = plausibilities.double().cumsum(1)
+    points = uniform(rng, (len(cumulative), draws), cumulative.device) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, points)
+
+
+class Ambiguity(Component, ABC):
+    """The `labels` config group: how plausibilities calibrate."""
+
+    @abstractmethod
+    def calibrate(
+        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
+    ) -> Calibration:
+        """From the (n, K) scores of every class."""
+
+    def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
+        """(n, draws) labels that stand for the plausibilities."""
+        return draw_labels(plausibilities, draws, rng)
+
+    def promise(self, alpha: float) -> str:
+        return f"Aggregated coverage is at least {100 * (1 - alpha):g}%, on average over calibration sets."
+
+
+class Voted(Ambiguity):
+    """Calibrate on the most plausible class, as if the annotators had agreed."""
+
+    def calibrate(
+        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
+    ) -> Calibration:
+        return by_rank(scores.gather(1, self.labels(plausibilities, 1, rng)), alpha)
+
+    def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
+        return plausibilities.argmax(1, keepdim=True).expand(-1, draws)
+
+    def promise(self, alpha: float) -> str:
+        return (
+            f"Coverage of the voted label is at least {100 * (1 - alpha):g}%, on average over calibration "
+            "sets. Aggregated coverage is not guaranteed."
+        )
+
+
+class MonteCarlo(Ambiguity):
+    """Pool the scores of several labels drawn for each example."""
+
+    draws: PositiveInt
+
+    def calibrate(
+        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
+    ) -> Calibration:
+        return by_rank(scores.gather(1, self.labels(plausibilities, self.draws, rng)), alpha)
+
+
+class Exact(Ambiguity):
+    """The limit of `MonteCarlo` for many draws: weigh each class's score by its plausibility."""
+
+    def calibrate(
+        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
+    ) -> Calibration:
+        possible = plausibilities > 0
+        reference = Reference(scores[possible], 1, len(scores) + 1, plausibilities[possible])
+        return Calibration(reference.threshold(alpha), reference)
+
+
+class ApproximateECDF(Ambiguity):
+    """Correct one half's Monte Carlo p-values by their distribution on the other half, with no margin."""
+
+    draws: PositiveInt
+
+    def margin(self, examples: int) -> float:
+        return 0.0
+
+    def calibrate(
+        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
+    ) -> Calibration:
+        if len(scores) < 2:
+            raise InputError("The ECDF correction halves the calibration examples, so give at least two.")
+        drawn = scores.gather(1, self.labels(plausibilities, self.draws, rng))
+        shuffled = drawn[torch.from_numpy(rng.permutation(len(drawn)))]  # a file may be sorted by class
+        first, second = shuffled.tensor_split(2)
+        # The first half's p-value is flat between its scores, so it ranks a score as the next one up.
+        steps = torch.cat([first.flatten().sort().values, first.new_tensor([math.inf])])
+        rounded_up = steps[torch.searchsorted(steps, second[:, 0].contiguous())]
+        margin = self.margin(len(second))
+        if margin > alpha:
+            log.warning(
+                f"Every set is full: the ECDF margin on {len(scores)} calibration examples is {margin:.4g}, "
+                f"above alpha={alpha}. Give more examples, or calibrate by Monte Carlo."
+            )
+        reference = Reference(rounded_up, spare=margin * len(second), total=len(second))
+        return Calibration(reference.threshold(alpha), reference)
+
+    def promise(self, alpha: float) -> str:
+        return f"Aggregated coverage is near {100 * (1 - alpha):g}%, but not guaranteed: there is no margin."
+
+
+class ECDF(ApproximateECDF):
+    """The ECDF correction with the Dvoretzky-Kiefer-Wolfowitz margin, which fails with probability `delta`."""
+
+    delta: Share
+
+    def margin(self, examples: int) -> float:
+        return math.sqrt(math.log(2 / self.delta) / (2 * examples))
+
+    def promise(self, alpha: float) -> str:
+        return (
+            f"Aggregated coverage is at least {100 * (1 - alpha):g}%, with probability "
+            f"{100 * (1 - self.delta):g}% over calibration sets."
+        )
