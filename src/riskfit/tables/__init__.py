@@ -1,1 +1,18 @@
 """Tables as clinics keep them."""
+
+from riskfit.tables.names import is_personal, normal_name
+from riskfit.tables.read import read_table
+from riskfit.tables.roles import Roles, assign_roles, find_id
+from riskfit.tables.table import Table
+from riskfit.tables.write import write_csv
+
+__all__ = [
+    "Roles",
+    "Table",
+    "assign_roles",
+    "find_id",
+    "is_personal",
+    "normal_name",
+    "read_table",
+    "write_csv",
+]

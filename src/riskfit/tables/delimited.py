@@ -1,0 +1,79 @@
+"""CSV and its kin."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskfit.errors import InputError
+from riskfit.tables.grid import ROWS, gather
+from riskfit.tables.layout import HEAD_ROWS, find_header, to_table
+from riskfit.tables.table import Table
+
+# With more code pages on offer, a short file with one accent is often taken for Cyrillic or Chinese.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_BLOCK = 2_000_000  # characters
+
+
+def read_delimited(path: Path, content: bytes, expect: Sequence[str]) -> Table:
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
+    encoding = match.encoding if match else None
+    del match  # it holds a second copy of the file
+    stream = io.TextIOWrapper(io.BytesIO(content), encoding or "utf_8", errors="replace", newline="")
+    head = list(islice(filter(str.strip, stream), HEAD_ROWS))
+    if not encoding or re.search(
+        r"[\x00-\x08]|^\W*(%PDF|<\?xml|<html|<!doctype|<table)", "".join(head), re.I
+    ):
+        raise InputError(f"{path} is not a table that riskfit can read. Save it as CSV UTF-8 or as .xlsx.")
+    stream.seek(0)
+    if stream.read(1) != "\ufeff":
+        stream.seek(0)
+    declared = re.match(r'\ufeff?"?sep=([^\w\r\n"])', "".join(head[:1]), re.I)
+    if declared:
+        stream.readline()
+    separator = declared[1] if declared else max("\t;,|", key=lambda mark: _fit(head, mark, expect))
+    grid = gather(path, _blocks(path, stream, separator, line=2 if declared else 1))
+    return to_table(path, grid, expect, separator)
+
+
+def _fit(head: list[str], separator: str, expect: Sequence[str]) -> tuple[int, int]:
+    """How well a separator splits these lines: the expected names found, then the cells that look whole."""
+    rows = [next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)) for line in head]
+    header = find_header(rows, expect)
+    cells = [cell for row in rows[header.row :] for cell in row[: len(header.names)]]
+    broken = re.compile(r'[\t;|"]|\D,|,\D|,.*,')
+    return header.fit[0], sum(not broken.search(cell.strip()) for cell in cells)
+
+
+def _blocks(
+    path: Path, stream: TextIO, separator: str, line: int
+) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
+    while block := stream.readlines(_BLOCK):
+        if not any(
+            '"' in text for text in block
+        ):  # several times quicker, as no cell becomes a Python object
+            yield line + np.arange(len(block)), pc.split_pattern(pa.array(block), separator)
+            line += len(block)
+            continue
+        # A quoted cell may run on past the block.
+        reader = csv.reader(chain(block, stream), delimiter=separator, skipinitialspace=True, strict=True)
+        lines, rows = [], []
+        try:
+            while reader.line_num < len(block):
+                lines.append(line + reader.line_num)
+                rows.append(next(reader))
+        except csv.Error:
+            raise InputError(
+                f'{path}, line {lines[-1]}: a cell opens with a quotation mark (") and does not end with one. '
+                "Remove the mark, or save the table again from a spreadsheet."
+            ) from None
+        yield np.array(lines), pa.array(rows, ROWS)
+        line += reader.line_num

@@ -1,0 +1,172 @@
+"""Which row names the columns, and which rows below it are plans."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskfit.errors import InputError
+from riskfit.tables.cells import BLANKS, Cells, mask, matches, one_of, unmarked
+from riskfit.tables.dates import looks_like_date
+from riskfit.tables.grid import Grid
+from riskfit.tables.names import normal_name
+from riskfit.tables.table import Table, line_list
+
+log = logging.getLogger(__name__)
+
+HEAD_ROWS = 60  # the header is among this many rows
+_VALUE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/'’-]*([eE][-+]?\d+)?\s*%?")
+_UNIT = re.compile(r"[(\[].*[)\]]|%|°|deg|[mc]m\^?[23²³]?|1/mm|cc|MU|MV|c?Gy|s|min|[Uu]nits?:?")
+_SUMMARY = (
+    r"(?i)((grand|sub|overall|column) ?)?(totals?|totale|totaal|sum|summe|gesamt|mean|average|avg|mittelwert"
+    r"|durchschnitt|moyenne|promedio|gemiddelde|median|minimum|maximum|summary|overall|count"
+    r"|standard deviation|st(d|and)?\.? ?dev\.?)( (of )?(all|plans|values?|gpr|rate|\d{4}))* ?(\(.*\)|:.*|=.*|± ?sd)?"
+)
+_SHORT_SUMMARY = (
+    r"(?i)(min|max|sd|std|n|\d\d%)[.:]?"  # also initials and names, so only beside another summary
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    names: list[str]
+    fit: tuple[int, int]  # how many cells are expected names, and how many could be names at all
+
+
+def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> Header:
+    """The first of the rows that look most like column names."""
+    wanted = set(map(normal_name, expect))
+    best = Header(0, [], (0, 0))
+    for place, row in enumerate(rows):
+        names = [" ".join(cell.split()) for cell in row]
+        labels = [name for name in names if not _is_value(name)]
+        if labels and labels[0].endswith(":") and not labels[-1].endswith(":"):
+            labels = labels[:1]  # "Machine:, TB1, Exported by:, AB" is a title
+        fit = (len(wanted.intersection(map(normal_name, labels))), len(set(labels)))
+        if fit > best.fit:
+            best = Header(place, names, fit)
+    return best
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell)) or cell.lower() in BLANKS
+
+
+def to_table(
+    path: Path, grid: Grid, expect: Sequence[str], separator: str = "", typed: np.ndarray | None = None
+) -> Table:
+    """The plans under a grid's header. `typed` marks a workbook's number cells by line and column."""
+    if not len(grid.lines):
+        raise InputError(f"{path} is empty. It needs a row of column names, and a row for each plan.")
+    header = find_header(grid.rows(np.arange(min(HEAD_ROWS, len(grid.lines)))), expect)
+    values = [name for name in header.names if _VALUE.fullmatch(name) or looks_like_date(name)]
+    if not header.fit[0] and (len(values) >= header.fit[1] or not all(map(str.isdigit, values))):
+        raise InputError(f"{path} has no row of column names. Add one above the first plan.")
+    body = np.arange(len(grid.lines)) > header.row
+    body &= ~_repeated_headers(path, grid, header, body)
+    other = _summaries(grid, body) | _notes(grid, body) | _units(grid, header)
+    if other.any():
+        log.warning("%s: left out %s, as summaries or notes, not plans.", path, line_list(grid.lines[other]))
+    body &= ~other
+    if not body.any():
+        raise InputError(f"{path} has column names but no plans. Add a row for each plan.")
+    if separator:
+        _check_lengths(path, grid, header, body, separator)
+
+    rows = np.flatnonzero(body)
+    unbroken = rows[-1] - rows[0] + 1 == len(rows)
+    names, cells = [], []
+    for place, name in enumerate(unmarked(pa.array(header.names)).to_pylist()):
+        column = grid.columns[place]
+        text = column[rows[0] : rows[-1] + 1] if unbroken else column.filter(body)
+        repeat = any(
+            name == known and text.equals(kept.text) for known, kept in zip(names, cells, strict=True)
+        )
+        if not repeat and (name or pc.any(pc.not_equal(text, "")).as_py()):
+            names.append(name)
+            cells.append(Cells(text, False if typed is None else typed[grid.lines[rows] - 1, place]))
+    return Table(path, names, cells, grid.lines[rows], separator)
+
+
+def _repeated_headers(path: Path, grid: Grid, header: Header, body: np.ndarray) -> np.ndarray:
+    """The header again, as after a page break or where exports were joined."""
+    names = [normal_name(name) for name in header.names]
+    first = next(place for place, name in enumerate(names) if name)
+    places = np.flatnonzero(
+        body & one_of(grid.columns[first], {name.lower() for name in header.names if name})
+    )
+    repeated = np.zeros_like(body)
+    for place, row in zip(places, grid.rows(places), strict=True):
+        again = [normal_name(cell) for cell in row]
+        repeated[place] = again == names
+        if again != names and 2 * len(set(again) & set(names) - {""}) > max(header.fit[1], 2):
+            raise InputError(
+                f"{path}, line {grid.lines[place]}: a second header row differs from the first, on line "
+                f"{grid.lines[header.row]}. Put all plans under one header, or in separate files."
+            )
+    return repeated
+
+
+def _summaries(grid: Grid, body: np.ndarray) -> np.ndarray:
+    """Rows of nothing but numbers after a label such as Mean or Total."""
+    labels = grid.columns[0]
+    for column in grid.columns[1:]:
+        empty = pc.equal(labels, "")
+        if not pc.any(empty).as_py():
+            break
+        labels = pc.if_else(empty, column, labels)
+    sure = body & matches(labels, _SUMMARY)
+    places = np.flatnonzero(sure | (body & matches(labels, _SHORT_SUMMARY)))
+    found = np.zeros_like(body)
+    for run in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1):
+        if sure[run].any():
+            found[run] = [sum(not _is_value(cell) for cell in row) <= 1 for row in grid.rows(run)]
+    found[-1] |= sure[-1]
+    return found
+
+
+def _notes(grid: Grid, body: np.ndarray) -> np.ndarray:
+    """Remarks and headings, such as "Exported on ...". A plan with only its ID filled in is not one."""
+    found = np.zeros_like(body)
+    full = body & (grid.filled > 2)
+    places = np.flatnonzero(body & (grid.filled <= 2))
+    if not full.any() or not len(places):
+        return found
+    for column in grid.columns[::-1]:  # so that a row's first cell has the last word
+        cells = column.take(places)
+        used = mask(pc.not_equal(cells, ""))
+        if used.any():
+            gaps = pc.count_substring(column, " ").to_numpy()
+            wordy = (gaps[places] > gaps[full].max()) & (grid.filled[places] == 1)
+            found[places[used]] = (wordy | matches(cells, r"[#*] .*|.*:|[-=_*]{3,}"))[used]
+    return found
+
+
+def _units(grid: Grid, header: Header) -> np.ndarray:
+    """A row of units under the header."""
+    found = np.arange(len(grid.lines)) == header.row + 1
+    cells = [cell for row in grid.rows(np.flatnonzero(found)) for cell in row if cell not in BLANKS]
+    return found & (len(cells) > 0 and all(map(_UNIT.fullmatch, cells)))
+
+
+def _check_lengths(path: Path, grid: Grid, header: Header, body: np.ndarray, separator: str) -> None:
+    """A row longer than the header has a stray separator, which moves values to the wrong columns."""
+    width = grid.lengths[header.row]
+    named = max(place for place, name in enumerate(header.names) if name) + 1
+    spilt = np.zeros_like(body)
+    for column in grid.columns[named:]:
+        spilt |= mask(pc.not_equal(column, ""))
+    if 2 * np.count_nonzero(grid.lengths[body] == width) > body.sum():
+        spilt |= grid.lengths == width + 1  # an empty last column hides the spill
+    rows = np.flatnonzero(body & spilt & (grid.lengths > width))
+    if len(rows):
+        raise InputError(
+            f"{path}, line {grid.lines[rows[0]]}: {grid.lengths[rows[0]]} cells, but the header has {width}. "
+            f"Put cells that hold {separator!r} in double quotes, or name the extra column."
+        )

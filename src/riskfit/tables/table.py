@@ -1,0 +1,202 @@
+"""A table whose columns are converted when asked for, with faults reported by line."""
+
+import copy
+import difflib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskfit.errors import InputError
+from riskfit.tables.cells import Cells
+from riskfit.tables.dates import looks_like_date, parse_dates
+from riskfit.tables.names import is_personal, normal_name, words
+from riskfit.tables.numbers import Numbers, Reading, as_rates, parse_numbers
+
+_YES = [
+    "1",
+    "1.0",
+    "1,0",
+    "yes",
+    "y",
+    "true",
+    "t",
+    "x",
+    "✓",
+    "✔",
+    "ja",
+    "j",
+    "wahr",
+    "oui",
+    "vrai",
+    "si",
+    "sí",
+]
+_NO = ["0", "0.0", "0,0", "no", "n", "false", "f", "nein", "nee", "falsch", "non", "faux", "falso"]
+_FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+
+
+class Table:
+    """Methods take a column's name in any case or spacing. Rows taken from a table read as they do in it."""
+
+    def __init__(
+        self, path: Path, names: Sequence[str], cells: Sequence[Cells], lines: np.ndarray, separator: str = ""
+    ) -> None:
+        self.path = path
+        self.lines = lines
+        self.columns = [
+            name if name and names.count(name) == 1 else f"{name} (column {place})".strip()
+            for place, name in enumerate(names, 1)
+        ]
+        self._cells = dict(zip(self.columns, cells, strict=True))
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for name, column in zip(names, self.columns, strict=True):
+            for spelling in {normal_name(name), normal_name(column)}:
+                self._spellings[spelling].append(column)
+        self._separator = separator
+        self._rows = np.arange(len(lines))
+        self._parsed: dict[str, Numbers] = {}
+        self._file_marks: list[set[str]] = []  # filled once, and shared with the tables taken from this one
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, path: Path) -> "Table":
+        """Data in memory, with the line numbers it would have in a CSV file."""
+        cells = []
+        for _, column in frame.items():
+            typed: np.ndarray | bool = column.dtype.kind in "iuf"
+            if typed:
+                values = pa.array(column.astype(float) if column.dtype.kind == "f" else column)
+            else:
+                values = pa.array(column.astype("string"))
+                typed = np.array([isinstance(value, float) for value in column], bool)
+            text = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
+            cells.append(
+                Cells(pa.chunked_array(text if isinstance(text, pa.ChunkedArray) else [text]), typed)
+            )
+        return cls(path, [str(name) for name in frame.columns], cells, np.arange(len(frame)) + 2)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Table":
+        """The rows at these positions, or where this mask is true."""
+        chosen = rows if isinstance(rows, np.ndarray | slice) else list(rows)
+        part = copy.copy(self)
+        part._rows, part.lines = self._rows[chosen], self.lines[chosen]
+        return part
+
+    def has(self, name: str) -> bool:
+        return normal_name(name) in self._spellings
+
+    def find(self, name: str) -> str:
+        """The column as it is spelled in the file."""
+        if name in self._cells:
+            return name
+        found = self._spellings.get(normal_name(name), [])
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"{self.path}: '{name}' could be {_listed(found, ' or ')}. Rename all but one.")
+        near = difflib.get_close_matches(normal_name(name), self._spellings)
+        hint = f"Its columns are {_listed(self.columns, ', ')}."
+        if near:
+            hint = f"Did you mean {_listed([self._spellings[spelling][0] for spelling in near], ' or ')}?"
+        elif any(column.isdigit() for column in self.columns):  # perhaps a patient's row, and no header
+            hint = "Check that a row above the plans names the columns."
+        raise InputError(f"{self.path} has no column '{name}'. {hint}")
+
+    def text(self, name: str) -> np.ndarray:
+        """Trimmed strings, "" where blank or N/A."""
+        cells = self._cells[self.find(name)]
+        return Cells(cells.text.take(self._rows)).strings()
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether at least half of the filled cells are numbers."""
+        return self._numbers(name).mostly
+
+    def numbers(self, name: str, strict: bool = True) -> np.ndarray:
+        """NaN where blank; 45% is 45. An unreadable cell is an error, or NaN if not `strict`."""
+        return self._checked(name, self._settled(name), strict)
+
+    def rates(self, name: str, strict: bool = True) -> np.ndarray:
+        """Passing rates on 0..100. An error code counts as an unreadable cell."""
+        return self._checked(name, as_rates(self._settled(name), self._numbers(name).percent), strict)
+
+    def dates(self, name: str, day_first: bool | None = None) -> np.ndarray:
+        """datetime64[s], NaT where blank. Without `day_first` the column, or else the file, must show the order."""
+        dates = parse_dates(self._cells[self.find(name)].strings())
+        orders = dates.orders if day_first is None else {day_first}
+        if not orders and dates.settle(orders).values[dates.filled].astype("i8").min(initial=0) < 0:
+            others = (
+                parse_dates(self._cells[other].strings()) for other in self.columns if self.is_date(other)
+            )
+            orders = set().union(*(other.orders for other in others))
+            orders = orders if len(orders) == 1 else set()
+        return self._checked(name, dates.settle(orders), strict=True)
+
+    def is_date(self, name: str) -> bool:
+        """Whether the column's first filled cells are mostly dates."""
+        text = self._cells[self.find(name)].text
+        sample = Cells(text.filter(pc.not_equal(text, ""))[:30]).strings()
+        return 2 * sum(map(looks_like_date, sample)) > np.count_nonzero(sample != "")
+
+    def flags(self, name: str) -> np.ndarray:
+        """1 for yes, 0 for no and NaN where blank."""
+        text = self._cells[self.find(name)].strings()
+        values = np.array([_FLAGS.get(cell.lower(), np.nan) for cell in text])
+        faults = {"is neither yes nor no. Write yes or no": np.isnan(values) & (text != "")}
+        return self._checked(name, Reading(values, faults), strict=True)
+
+    def _numbers(self, name: str) -> Numbers:
+        name = self.find(name)
+        if name not in self._parsed:
+            self._parsed[name] = parse_numbers(self._cells[name])
+        return self._parsed[name]
+
+    def _settled(self, name: str) -> Reading:
+        """What 1,234 means is shown by the column's other cells, else the file's, else its separator."""
+        numbers = self._numbers(name)
+        marks = numbers.marks
+        if numbers.unsure and not marks:
+            if not self._file_marks:
+                columns = map(self._numbers, self.columns)
+                self._file_marks.append(set().union(*(column.marks for column in columns if column.mostly)))
+            usual = {","} if self._separator == ";" else {"."}
+            marks = self._file_marks[0] or (usual if set(numbers.unsure) == usual else set())
+        return numbers.settle(marks)
+
+    def _checked(self, name: str, reading: Reading, strict: bool) -> np.ndarray:
+        for fault, cells in reading.faults.items() if strict else ():
+            rows = np.flatnonzero(cells[self._rows])
+            if len(rows):
+                name, first = self.find(name), self.take(rows[:1])
+                message = (
+                    f"{self.path}, line {first.lines[0]}, column '{name}': {first._quoted(name)} {fault}."
+                )
+                if len(rows) > 1:
+                    message += f" The same goes for {line_list(self.lines[rows[1:]])}."
+                raise InputError(message)
+        return reading.values[self._rows]
+
+    def _quoted(self, name: str) -> str:
+        """The first row's cell for a message, unless it may say who the patient is."""
+        cell = self.text(name)[0]
+        people = [self.text(column)[0] for column in self.columns if is_personal(column)]
+        names = {word for word in words(" ".join(people)).split() if word.isalpha()}
+        phrase = sum(word.isalpha() and len(word) > 2 for word in words(cell).split()) > 1
+        private = phrase or cell in people or names.intersection(words(cell).split())
+        return "the cell" if private or len(cell) > 40 else repr(cell)
+
+
+def line_list(lines: Sequence[int] | np.ndarray) -> str:
+    more = f" and {len(lines) - 8:,} more" if len(lines) > 8 else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:8]))}{more}"
+
+
+def _listed(names: Sequence[str], joint: str) -> str:
+    more = f" and {len(names) - 15} more" if len(names) > 15 else ""
+    return joint.join(f"'{name}'" for name in names[:15]) + more
