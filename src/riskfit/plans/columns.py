@@ -1,0 +1,28 @@
+"""The columns of a feature table."""
+
+# Saved models record this. Raise it with any change to the value of a feature, technique or energy.
+FEATURE_VERSION = 1
+
+SMALL_GAPS = (2, 5, 10, 20)  # mm
+DELIVERY_FEATURES = ("gantryvel", "uniaccMLC")  # blank where the plan and the machine profile give no speeds
+FEATURES = (
+    *("BA", "BI", "UAA", "BM"),
+    *(f"{name}{gap}" for name in ("MFAS", "MaxFAS", "SAS") for gap in SMALL_GAPS),
+    *("MAA", "MAD", "MUCP", "MLO1", "MLO2", "MLO3", "MLO4", "MLO5"),
+    *("minAP_h", "maxAP_h", "minAP_v", "maxAP_v", "maxRegs", "AAJA", "MAXJ", "MCS", "EM"),
+    *DELIVERY_FEATURES,
+)
+
+PLAN_COLUMNS = ("id", "file", "label", "fraction_group")
+BEAM_COLUMNS = ("beam", "beam_name")
+KIND_COLUMNS = ("machine", "technique", "energy")
+SIZE_COLUMNS = ("n_beams", "MU")  # a model may use these as features
+VERSION_COLUMN, PROFILE_COLUMN = "feature_version", "machine_profile"
+RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN = "gpr", "qa_date", "spot_check"
+
+NON_FEATURE_COLUMNS = (
+    *PLAN_COLUMNS,
+    *BEAM_COLUMNS,
+    *KIND_COLUMNS,
+    *(VERSION_COLUMN, PROFILE_COLUMN, RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN),
+)

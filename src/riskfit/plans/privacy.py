@@ -1,0 +1,74 @@
+"""Masking of the patient's name, ID and birth date where a file name or label repeats them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import groupby, permutations
+
+MASK = "[patient]"
+_DISTINCTIVE = 5  # characters; anything shorter is masked only as a whole word, so Li leaves Liver alone
+# Words in the names of phantoms and anonymised patients, which identify nobody.
+_NOT_NAMES = {
+    *("anon", "anonymized", "anonymous", "patient", "phantom", "plan", "qa", "test", "unknown"),
+    *("eclipse", "elements", "pinnacle", "raystation"),
+}
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "æ": "ae"})
+_STROKES = str.maketrans("øłđı", "oldi")
+
+
+def _squeezed(text: str) -> str:
+    """Letters and digits alone, without case or accents."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold()))).translate(_STROKES)
+
+
+def identifiers(names: Iterable[str], ids: Iterable[str], birth_date: str, system: str) -> frozenset[str]:
+    """The spellings to mask. `system` is the planning system, after which test patients are often named."""
+    found = set()
+    for name in names:
+        for spelling in {name, name.lower().translate(_UMLAUTS)}:
+            words = [word for word in map(_squeezed, re.split(r"[\^=\\\s,._-]+", spelling)) if word]
+            found.update(words)
+            for first, second in permutations(words[:4], 2):  # DoeJane, JDoe, DoeJ
+                found.update((first + second, first[0] + second, first + second[0]))
+    found -= {*_NOT_NAMES, _squeezed(system)}
+    for patient_id in map(_squeezed, ids):
+        found.add(patient_id)
+        number = "".join(filter(str.isdigit, patient_id)).lstrip("0")
+        if len(number) >= _DISTINCTIVE - 1:  # the ID without its prefix or zeros
+            found.add(number)
+    if date := re.fullmatch(r"(\d\d)(\d\d)(\d\d)(\d\d)", _squeezed(birth_date)):
+        century, short_year, month, day = date.groups()
+        for year in (century + short_year, short_year):
+            found.update((year + month + day, day + month + year, month + day + year))
+    return frozenset(word for word in found if len(word) > 1 or not word.isascii())
+
+
+def _is_word_edge(text: str, index: int) -> bool:
+    if index in (0, len(text)):
+        return True
+    before, after = text[index - 1], text[index]
+    if not (before.isalnum() and after.isalnum()) or before.isdigit() != after.isdigit():
+        return True
+    caseless = before.isalpha() and before.lower() == before.upper()  # such scripts may use no spaces
+    return caseless or (before.islower() and after.isupper())
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    """`text` with MASK in place of each of `secrets`, whatever its case, accents and separators."""
+    composed = unicodedata.normalize("NFC", text)
+    letters = [_squeezed(character) for character in composed]
+    squeezed = "".join(letters)
+    places = [index for index, letter in enumerate(letters) for _ in letter]
+    hidden: set[int] = set()
+    for secret in secrets:
+        at = squeezed.find(secret)
+        while at >= 0:
+            start, end = places[at], places[at + len(secret) - 1] + 1
+            unmistakable = len(secret) >= _DISTINCTIVE and composed[start:end].isalnum()
+            if unmistakable or (_is_word_edge(composed, start) and _is_word_edge(composed, end)):
+                hidden.update(range(start, end))
+            at = squeezed.find(secret, at + 1)
+    if not hidden:
+        return text
+    runs = groupby(range(len(composed)), hidden.__contains__)
+    return "".join(MASK if hide else "".join(composed[index] for index in run) for hide, run in runs)
