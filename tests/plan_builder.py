@@ -153,7 +153,7 @@ def random_arc(rng, modulation, control_points, **options):
 
 
 def random_vmat(seed=0, *, modulation=0.5, arcs=1, control_points=12, machine="Linac1", energy=6, **fields):
-    """A plan that depends only on its arguments. `fields` are those of `plan`, such as label or patient_id."""
+    """A plan that depends only on its arguments. `fields` go to `plan`, such as label or patient_id."""
     rng = np.random.default_rng(seed)
     beams = [
         random_arc(rng, modulation, control_points, number=number, machine=machine, energy=energy)

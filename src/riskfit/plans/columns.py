@@ -26,3 +26,14 @@ NON_FEATURE_COLUMNS = (
     *KIND_COLUMNS,
     *(VERSION_COLUMN, PROFILE_COLUMN, RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN),
 )
+
+# What a column of a QA log can hold. `riskfit features` has a flag for each, such as --rate-column.
+LOG_ROLES = {
+    "rate": "the gamma passing rate",
+    "uid": "the plan's SOPInstanceUID",
+    "patient": "the patient's ID",
+    "plan": "the plan's label or name",
+    "beam": "the beam, in a log with a row for each",
+    "mu": "the MU of the plan or beam",
+    "date": "the date of the measurement",
+}

@@ -61,7 +61,7 @@ class Item:
         return [Item(dataset, self._encodings) for dataset in datasets]
 
     def is_cut_short(self) -> bool:
-        """pydicom opens a truncated file without complaint, leaving a value shorter than its stated length."""
+        """pydicom opens a truncated file without complaint, leaving a value short of its stated length."""
         return any(
             element.is_raw and len(element.value or b"") < element.length < _UNDEFINED_LENGTH
             for element in self._elements.values()

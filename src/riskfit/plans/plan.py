@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riskfit.plans.columns import FEATURES, KIND_COLUMNS
+from riskfit.plans.columns import FEATURE_VERSION, FEATURES, KIND_COLUMNS, PROFILE_COLUMN, VERSION_COLUMN
+from riskfit.plans.profile import MachineProfile
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class Plan:
 
     file: str  # the base name; it and the labels have the patient's name, ID and birth date masked
     private: Private = field(repr=False)
+    profile: MachineProfile = field(repr=False)
     id: str = ""  # the SOPInstanceUID; blank if the file is too damaged to give it
     label: str = ""
     groups: dict[int, list[BeamFeatures]] = field(default_factory=dict, repr=False)  # by fraction group
@@ -57,7 +59,8 @@ class Plan:
                 rows += [head | {"beam": b.number, "beam_name": b.name} | _combined([b]) for b in beams]
             else:
                 rows.append(head | _combined(beams))
-        return rows
+        profile = "" if self.profile == MachineProfile() else self.profile.to_json()
+        return [row | {VERSION_COLUMN: FEATURE_VERSION, PROFILE_COLUMN: profile} for row in rows]
 
 
 def _combined(beams: list[BeamFeatures]) -> dict[str, Any]:

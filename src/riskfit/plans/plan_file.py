@@ -32,7 +32,9 @@ class _NotAPlan(Refusal):
 def read_file(path: Path, profile: MachineProfile, named: bool) -> Plan | None:
     """The plan, refused or not. None for a file of another kind, unless the user `named` it."""
     # A name that is not valid Unicode could not be written out.
-    plan = Plan(file=os.fsencode(path.name).decode("utf-8", "replace"), private=Private(path))
+    plan = Plan(
+        file=os.fsencode(path.name).decode("utf-8", "replace"), private=Private(path), profile=profile
+    )
     try:
         groups = _parse(path, plan)
         plan.groups = {
