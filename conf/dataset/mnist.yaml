@@ -1,0 +1,3 @@
+defaults: [idx, _self_]
+
+title: MNIST

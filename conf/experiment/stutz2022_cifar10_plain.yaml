@@ -1,0 +1,3 @@
+# @package _global_
+# ConfTr with the size loss alone.
+defaults: [stutz2022_cifar10]

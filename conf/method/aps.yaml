@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /family/cross_entropy
+  - /score: aps

@@ -1,0 +1,20 @@
+# @package _global_
+# Conformal training (Stutz et al. 2022), then calibration with any `score`.
+defaults:
+  - /family/sets
+  - /score: thr
+  - /quantile: sorting
+  - /smooth_score: thr
+  - _self_
+
+method:
+  objective:
+    _target_: riskfit.training.set_objectives.ConformalTraining
+    alpha: ${alpha}
+    temperature: 0.5
+    size_weight: 0.5
+    free_size: 1  # kappa: 1 leaves single classes free
+    class_loss: true
+    class_weights: []  # as in [{classes: [Shirt], weight: 5}]
+    penalties: []  # as in [{truth: [Coat], included: [Shirt], weight: 1}]
+    cross_entropy: 1

@@ -1,0 +1,8 @@
+# @package method.optimizer
+_target_: torch.optim.SGD
+_partial_: true
+lr: 0.05
+momentum: 0.9
+nesterov: true
+weight_decay: 0.001
+fused: true

@@ -1,0 +1,7 @@
+# @package _global_
+defaults: [/recipe/stutz2022/conftr, _self_]
+
+batch_size: 500
+method:
+  optimizer: {lr: 0.005}
+  objective: {temperature: 0.1, size_weight: 1, free_size: 1, class_loss: true}

@@ -1,0 +1,3 @@
+# @package method.score
+_target_: riskfit.conformal.scores.APS
+randomised: true  # false: never empty, but larger

@@ -1,0 +1,2 @@
+# @package method.score
+_target_: riskfit.conformal.scores.Thr

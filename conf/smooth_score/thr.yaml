@@ -1,0 +1,2 @@
+# @package method.objective.score
+_target_: riskfit.conformal.smooth.SmoothThr

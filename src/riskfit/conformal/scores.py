@@ -1,0 +1,169 @@
+"""Nonconformity scores of classes: large is bad, and a set holds the classes at or below a threshold.
+
+Each takes checked (n, K) probabilities; `sets.class_scores` is the way in for unchecked ones.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt
+from torch import Tensor
+
+from riskfit.component import Component
+from riskfit.conformal.ambiguity import uniform
+
+_BLOCK = 2**17  # cells worked on at a time, so that the temporaries stay in the processor's cache
+_AROUND = torch.arange(-1024, 1025)  # fewer neighbouring floats than this ever share a logarithm
+
+
+class Score(Component, ABC):
+    @abstractmethod
+    def of_classes(self, probabilities: Tensor, rng: np.random.Generator, *, calibrating: bool) -> Tensor:
+        """(n, K) scores in double precision."""
+
+    @abstractmethod
+    def of_labels(self, probabilities: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
+        """(n,) calibration scores: `of_classes` at the labels, without the cost of the other classes."""
+
+    @abstractmethod
+    def sets(self, probabilities: Tensor, threshold: float, rng: np.random.Generator) -> Tensor:
+        """`of_classes` <= a finite `threshold`, without the cost of the scores."""
+
+
+class Thr(Score):
+    """The negative log-probability (Sadinle et al. 2019), which gives the smallest sets on average."""
+
+    def of_classes(self, probabilities: Tensor, rng: np.random.Generator, *, calibrating: bool) -> Tensor:
+        return _surprise(probabilities)
+
+    def of_labels(self, probabilities: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
+        return _surprise(probabilities.gather(1, labels[:, None])[:, 0])
+
+    def sets(self, probabilities: Tensor, threshold: float, rng: np.random.Generator) -> Tensor:
+        # exp(-threshold) may round past a tied probability, so try the floats around it.
+        guess = probabilities.new_tensor(math.exp(-threshold))
+        bits = guess.view(torch.int64 if guess.dtype == torch.float64 else torch.int32)
+        nearby = (bits + _AROUND.to(bits)).view(guess.dtype)
+        return _at_least(probabilities, nearby[(_surprise(nearby) <= threshold).byte().argmax()])
+
+
+class APS(Score):
+    """Minus the mass of the less likely classes (Romano et al. 2020), which adapts sets to hard examples.
+
+    That is the usual score less 1. Summed from the smallest class, it does not saturate on a confident model.
+    Unless `randomised`, a set also holds the class that crosses the threshold: it is never empty, and larger.
+    """
+
+    randomised: bool
+
+    def of_classes(self, probabilities: Tensor, rng: np.random.Generator, *, calibrating: bool) -> Tensor:
+        def block(rows: Tensor, shares: Tensor) -> Tensor:
+            falling, order = rows.sort(dim=1, descending=True, stable=True)
+            scores = self._of_sorted(falling.flip(1), shares, calibrating)
+            return torch.empty_like(scores).scatter_(1, order.flip(1), scores)
+
+        return _by_block(block, probabilities, self._shares(probabilities, rng))
+
+    def of_labels(self, probabilities: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
+        def block(rows: Tensor, shares: Tensor, label: Tensor) -> Tensor:
+            rising, own = _rising(rows), rows.gather(1, label)
+            place = torch.searchsorted(rising, own)
+            tied = _tied_with_next(rising, place)
+            later = torch.arange(rows.shape[1], device=rows.device) > label[tied]
+            place[tied] += ((rows[tied] == own[tied]) & later).sum(1, keepdim=True)
+            return self._at(rising, _mass_below(rising), place, shares, calibrating=True)[:, 0]
+
+        return _by_block(block, probabilities, self._shares(probabilities, rng), labels[:, None])
+
+    def sets(self, probabilities: Tensor, threshold: float, rng: np.random.Generator) -> Tensor:
+        def block(rows: Tensor, shares: Tensor) -> Tensor:
+            rising, last = _rising(rows), rows.shape[1] - 1
+            left_out = (self._of_sorted(rising, shares, calibrating=False) > threshold).sum(1, keepdim=True)
+            least = rising.gather(1, left_out.clamp(max=last)).masked_fill(left_out > last, math.inf)
+            sets = _at_least(rows, least)
+            # Where the cut falls among equal probabilities, the lowest class numbers get in.
+            tied = _tied_with_next(rising, (left_out - 1).clamp(min=0))
+            equal = rows[tied] == least[tied]
+            room = last + 1 - left_out[tied] - (rows[tied] > least[tied]).sum(1, keepdim=True)
+            sets[tied] &= ~equal | (equal.cumsum(1) <= room)
+            return sets
+
+        return _by_block(block, probabilities, self._shares(probabilities, rng))
+
+    def _shares(self, probabilities: Tensor, rng: np.random.Generator) -> Tensor:
+        """(n, 1): 1 - u, the share of a class's own mass that counts as below it."""
+        shape = (len(probabilities), 1)
+        if self.randomised:
+            return 1 - uniform(rng, shape, probabilities.device)
+        return probabilities.new_zeros(shape, dtype=torch.float64)
+
+    def _penalty(self, positions: Tensor) -> Tensor | float:
+        return 0.0
+
+    def _of_sorted(self, rising: Tensor, shares: Tensor, calibrating: bool) -> Tensor:
+        places = torch.arange(rising.shape[1], device=rising.device).expand_as(rising)
+        return self._at(rising, _mass_below(rising), places, shares, calibrating)
+
+    def _at(self, rising: Tensor, mass: Tensor, places: Tensor, shares: Tensor, calibrating: bool) -> Tensor:
+        """The scores at (n, m) places of the sorted rows. All paths end here, so they agree to the bit."""
+        own, below = rising.gather(1, places), mass.gather(1, places)
+        penalty = self._penalty(rising.shape[1] - places)
+        scores = penalty - (below + shares * own)
+        if not (self.randomised or calibrating):
+            # The next float up turns the strict test of the crossing class into the common one.
+            crossing = (penalty - (below + own)).nextafter(scores.new_tensor(math.inf))
+            scores = scores.minimum(crossing)
+        return scores.masked_fill_(own == 0, math.inf)
+
+
+class RAPS(APS):
+    """APS plus `penalty` for each position past the first `free_classes` (Angelopoulos et al. 2021)."""
+
+    penalty: NonNegativeFloat
+    free_classes: NonNegativeInt
+
+    def _penalty(self, positions: Tensor) -> Tensor:
+        return self.penalty * (positions - self.free_classes).clamp(min=0).double()
+
+
+def _surprise(probabilities: Tensor) -> Tensor:
+    return probabilities.double().log().neg_()
+
+
+def _mass_below(rising: Tensor) -> Tensor:
+    return torch.nn.functional.pad(rising[:, :-1], (1, 0)).cumsum(1, dtype=torch.float64)
+
+
+def _tied_with_next(rising: Tensor, places: Tensor) -> Tensor:
+    """The rows whose value at (n, 1) places is not below the next one, or is the last."""
+    last = rising.shape[1] - 1
+    same = rising.gather(1, places) == rising.gather(1, (places + 1).clamp(max=last))
+    return (same & (places < last)).nonzero()[:, 0]
+
+
+def _rising(rows: Tensor) -> Tensor:
+    if rows.is_cpu:  # NumPy's vectorised sort is many times faster
+        return torch.from_numpy(np.sort(np.ascontiguousarray(rows.numpy())))
+    return rows.contiguous().sort(dim=1).values
+
+
+def _at_least(rows: Tensor, least: Tensor) -> Tensor:
+    if rows.is_cpu:  # and so is its comparison
+        return torch.from_numpy(rows.numpy() >= least.numpy())
+    return rows >= least
+
+
+def _by_block(work: Callable[..., Tensor], probabilities: Tensor, *columns: Tensor) -> Tensor:
+    """`work` over blocks of rows, joined."""
+    step = max(1, (_BLOCK if probabilities.is_cpu else 128 * _BLOCK) // probabilities.shape[1])
+    blocks = zip(*(tensor.split(step) for tensor in (probabilities, *columns)), strict=True)
+    first = work(*next(blocks))
+    joined = first.new_empty(len(probabilities), *first.shape[1:])
+    parts = joined.split(step)
+    parts[0].copy_(first)
+    for part, block in zip(parts[1:], blocks, strict=True):
+        part.copy_(work(*block))
+    return joined
