@@ -28,3 +28,4 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    subdir: ""  # empty: each job's folder is named after its settings and data

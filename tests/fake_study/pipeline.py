@@ -32,7 +32,7 @@ def misbehave(act):
     if act == "exit":  # as Lightning does after SIGTERM
         raise SystemExit
     if act == "wait":
-        Path("waiting").touch()
+        Path(f"waiting-{os.environ.get('SLURM_JOB_ID', os.getpid())}").touch()
         deadline = time.monotonic() + 120
         while not Path("go").exists() and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -1,37 +1,83 @@
-"""`riskfit train`."""
+"""`riskfit train`: Hydra's command line."""
 
-import logging
+import signal
 import sys
-from pathlib import Path
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from riskfit.conf_dir import CONF
 
+_HELP = """\
+usage: riskfit train [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
+
+Train, calibrate and score a method. Results go to a new folder under outputs/, and to MLflow.
+
+examples:
+  riskfit train
+  riskfit train method=ta_crc dataset=table dataset.path=plans.csv dataset.target=gpr_3_3
+  riskfit train -m method=cp,crc seed=0,1,2 hydra/launcher=joblib
+
+groups:
+{groups}
+
+common keys:
+  alpha, threshold, risk, confidence    what is bounded, and how tightly
+  epochs, batch_size, members, seed     training
+  split.repeats                         how often the rows are split afresh
+  hydra.run.dir, hydra.sweep.dir        where results go; a sweep resumes in its folder
+  tracking.uri, tracking=null           the MLflow store or server; or no tracking
+
+flags:
+  -m, --multirun          run every combination of comma-separated values
+  -c, --cfg job           print every setting and its value, and run nothing
+  -cd, --config-dir DIR   add a folder of your own configs
+  --hydra-help            the rest of Hydra's flags
+"""
+_GROUPS = ("method", "dataset", "split", "labels", "experiment", "trainer")
+
+
+def _help() -> str:
+    options = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in _GROUPS}
+    options["hydra/launcher"] = ["basic", "joblib", "slurm"]
+    lines = (
+        textwrap.fill(", ".join(names), 100, initial_indent=f"  {group:<16}", subsequent_indent=" " * 18)
+        for group, names in options.items()
+    )
+    return _HELP.format(groups="\n".join(lines))
+
+
+@contextmanager
+def exit_on_signals() -> Iterator[None]:
+    """Unwind and exit with 128 plus the signal. Left to itself, Lightning answers SIGTERM with status 0."""
+    before = {
+        number: signal.signal(number, lambda number, _: sys.exit(128 + number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
 
 def run(words: list[str]) -> int:
-    import hydra
-    from hydra.core.hydra_config import HydraConfig
-    from hydra.core.utils import env_override
-    from omegaconf import DictConfig, open_dict
+    if {"-h", "--help"} & set(words):
+        print(_help(), end="")
+        return 0
 
-    @hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
-    def task(config: DictConfig) -> None:
-        from riskfit.experiment.runs import write_results
-        from riskfit.experiment.settings import build_settings
+    from riskfit.experiment.command import Command
 
-        with open_dict(config):
-            if not config.get("experiment"):  # an empty overlay
-                config.pop("experiment", None)
-        settings = build_settings(config)
-        result = settings.pipeline(settings)
-        folder = Path(HydraConfig.get().runtime.output_dir)
-        write_results(folder, result)
-        print(result.summary)
-        logging.getLogger(__name__).info("Results are in %s", folder)
+    with Command(words) as command, exit_on_signals():
+        if command.answer_query():
+            return 0
+        config = command.compose()
+        if command.is_sweep(config):
+            from riskfit.experiment.sweep import run_sweep
 
-    argv, sys.argv = sys.argv, ["riskfit train", *words]
-    try:
-        with env_override({"HYDRA_FULL_ERROR": "1"}):
-            task()
-    finally:
-        sys.argv = argv
+            return run_sweep(command, config)
+        from riskfit.experiment.single import run_single
+
+        run_single(command, config)
     return 0

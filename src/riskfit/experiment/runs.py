@@ -1,15 +1,14 @@
-"""The run folder, as docs/run-folder.md describes it. Folders written today must open in every later release."""
+"""The run folder, as in docs/run-folder.md. Folders written today must open in every later release."""
 
-import hashlib
 import json
 import logging
 import math
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
@@ -26,8 +25,15 @@ REPORT, SUMMARY = "report.html", "summary.txt"
 RESULTS = (METRICS, CURVES, PREDICTIONS, REPORT, SUMMARY)
 
 
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+class Damaged(InputError):
+    """A file of a run folder cannot be read."""
+
+
 class Sweep(BaseModel):
-    id: str
+    id: Id
     name: str
 
 
@@ -35,7 +41,7 @@ class Record(BaseModel):
     """`run.json`. It is written last, so its status alone says that a run succeeded."""
 
     format: int = FORMAT
-    id: str
+    id: Id
     name: str
     sweep: Sweep | None = None
     status: Literal["queued", "running", "finished", "failed"] = "queued"
@@ -66,8 +72,12 @@ def read_record(folder: Path) -> Record:
         if values["format"] <= FORMAT:
             return Record(**values)
     except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"{path} is damaged, or is not riskfit's. Copy it again, or remove it.") from error
+        raise Damaged(f"{path} is damaged, or is not riskfit's. Copy it again, or remove it.") from error
     raise InputError(f"{path} was written by a later release of riskfit. Upgrade to open it.")
+
+
+def has_ended(folder: Path) -> bool:
+    return (folder / RECORD).exists() and read_record(folder).status in ("finished", "failed")
 
 
 def read_values(path: Path) -> dict[str, Any]:
@@ -75,7 +85,7 @@ def read_values(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is missing or damaged. Copy it again, or remove its folder.") from error
+        raise Damaged(f"{path} is missing or damaged. Copy it again, or remove its folder.") from error
 
 
 def find_runs(root: Path) -> dict[Path, Record]:
@@ -91,11 +101,6 @@ def find_runs(root: Path) -> dict[Path, Record]:
     if not runs:
         raise InputError(f"There are no runs under {root}. `riskfit train` makes them, under outputs.")
     return dict(sorted(runs.items(), key=lambda run: run[1].started.timestamp() if run[1].started else 0))
-
-
-def clear_results(folder: Path) -> None:
-    for name in (RECORD, *RESULTS):
-        (folder / name).unlink(missing_ok=True)
 
 
 def write_results(folder: Path, result: "Result") -> None:
@@ -118,6 +123,6 @@ def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def shown(path: Path) -> str:
+    """A path for a message: relative, if it is under the working folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
