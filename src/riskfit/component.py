@@ -1,10 +1,14 @@
-"""The base of everything that a config builds through `_target_`."""
+"""The base of everything that is built from a config or loaded from a saved model."""
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Array = Annotated[  # nested lists in JSON
+    np.ndarray, BeforeValidator(lambda values: np.asarray(values, float)), PlainSerializer(np.ndarray.tolist)
+]
 
 
 class Component(BaseModel):

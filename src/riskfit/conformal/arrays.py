@@ -46,3 +46,11 @@ def same_shape(**named: Values) -> list[Tensor]:
         shapes = ", ".join(f"{name} {tuple(t.shape)}" for name, t in zip(named, tensors, strict=True))
         raise InputError(f"The shapes differ: {shapes}. Give one value of each for every example.")
     return tensors
+
+
+def vectors(**named: Values) -> list[Tensor]:
+    """The named values as finite tensors of shape (n,)."""
+    tensors = same_shape(**named)
+    if tensors[0].ndim != 1:
+        raise InputError(f"{' and '.join(named)} must have shape (n,); got {tuple(tensors[0].shape)}.")
+    return tensors

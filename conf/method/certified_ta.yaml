@@ -1,0 +1,7 @@
+# @package _global_
+# The paper's training, with the guarantee restored by a final calibration on unseen failing plans.
+defaults: [certified, _self_]
+
+method:
+  objective:
+    _target_: riskfit.training.objectives.TrainingAwareRiskControl

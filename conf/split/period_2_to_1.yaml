@@ -1,0 +1,4 @@
+defaults: [shift, _self_]
+
+train: 2
+test: 1
