@@ -1,5 +1,6 @@
 """A column of cells. Every source is brought to this form, so that all are read by the same rules."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,10 @@ class Cells:
     def strings(self) -> np.ndarray:
         """The cells as Python strings: "" where blank, and without a spreadsheet's marks for text."""
         text = pc.if_else(pa.array(one_of(self.text, BLANKS)), "", self.text)
-        return unmarked(text).to_numpy(zero_copy_only=False)
+        strings = unmarked(text).to_numpy(zero_copy_only=False)
+        for row in np.flatnonzero(~mask(pc.string_is_ascii(text))):  # macOS stores accents apart
+            strings[row] = unicodedata.normalize("NFC", strings[row])
+        return strings
 
 
 def unmarked(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -39,4 +43,5 @@ def matches(text: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 
 def one_of(text: pa.ChunkedArray, options: set[str]) -> np.ndarray:
-    return mask(pc.is_in(pc.utf8_lower(text), pa.array(list(options), pa.string())))
+    """Where a cell is one of `options`, in any letter case."""
+    return mask(pc.is_in(pc.ascii_lower(text), pc.ascii_lower(pa.array(list(options), pa.string()))))

@@ -42,19 +42,21 @@ class Dates:
         needed = {order for order, cells in ((True, dmy & ~mdy), (False, mdy & ~dmy)) if cells.any()}
         return needed or ({True} if self.dotted else set())
 
+    @property
+    def ambiguous(self) -> bool:
+        return not self.orders and bool(np.any(self.day_first.view("i8") != self.month_first.view("i8")))
+
     def settle(self, orders: set[bool]) -> Reading:
         dmy, mdy = self.day_first, self.month_first
         unreadable = self.filled & np.isnat(dmy) & np.isnat(mdy)
-        if len(orders) == 1:
-            values = dmy if True in orders else mdy
-            fault = f"is not a date with the {'day' if True in orders else 'month'} first. Correct it, or --date-order"
-        else:
-            values = np.where(dmy == mdy, dmy, np.datetime64("NaT", "s"))
+        values = np.where(dmy == mdy, dmy, np.datetime64("NaT", "s"))
+        if not orders:
             fault = "could have the day or the month first. Give --date-order dmy or --date-order mdy"
-            if orders:
-                fault = (
-                    "is among dates of both orders, day first and month first. Write them all like 2024-01-31"
-                )
+        elif len(orders) == 2:
+            fault = "is among dates with the day first and the month first. Write them all like 2024-01-31"
+        else:
+            values, first = (dmy, "day") if True in orders else (mdy, "month")
+            fault = f"is not a date with the {first} first. Correct it, or change --date-order"
         faults = {
             "is not a date. Write it like 2024-01-31, or leave the cell empty": unreadable,
             fault: self.filled & np.isnat(values) & ~unreadable,
@@ -76,7 +78,7 @@ def looks_like_date(text: str) -> bool:
 
 
 def _moments(text: str) -> list[datetime | None]:
-    """The cell read day first and month first. A time zone is dropped: the clinic's clock orders its plans."""
+    """The cell read day first and month first. A time zone is dropped, to keep the clinic's own day."""
     clock = _CLOCK.search(text)
     if not clock:
         return _days(text)

@@ -8,38 +8,35 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from riskfit.errors import InputError
-from riskfit.tables.grid import ROWS, gather
+from riskfit.tables.grid import MAX_CELLS, MAX_ROWS, ROWS, check_size, gather
 from riskfit.tables.layout import HEAD_ROWS, find_header, to_table
 from riskfit.tables.table import Table
 
 # With more code pages on offer, a short file with one accent is often taken for Cyrillic or Chinese.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_NOT_TEXT = re.compile(r"[\x01-\x08]|^\W*(%PDF|<\?xml|<html|<!doctype|<table)", re.IGNORECASE)
 _BLOCK = 2_000_000  # characters
 
 
 def read_delimited(path: Path, content: bytes, expect: Sequence[str]) -> Table:
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
-    encoding = match.encoding if match else None
-    del match  # it holds a second copy of the file
-    stream = io.TextIOWrapper(io.BytesIO(content), encoding or "utf_8", errors="replace", newline="")
+    check_size(path, content.count(b"\n") - 1, MAX_ROWS, "rows")
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    stream = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8", errors="replace", newline="")
     head = list(islice(filter(str.strip, stream), HEAD_ROWS))
-    if not encoding or re.search(
-        r"[\x00-\x08]|^\W*(%PDF|<\?xml|<html|<!doctype|<table)", "".join(head), re.I
-    ):
+    if _NOT_TEXT.search("".join(head)):
         raise InputError(f"{path} is not a table that riskfit can read. Save it as CSV UTF-8 or as .xlsx.")
     stream.seek(0)
-    if stream.read(1) != "\ufeff":
-        stream.seek(0)
-    declared = re.match(r'\ufeff?"?sep=([^\w\r\n"])', "".join(head[:1]), re.I)
+    declared = re.match(r'"?sep=([^\w\r\n"])', "".join(head[:1]), re.IGNORECASE)
     if declared:
         stream.readline()
     separator = declared[1] if declared else max("\t;,|", key=lambda mark: _fit(head, mark, expect))
+    check_size(path, content.count(separator.encode()), MAX_CELLS, "cells")
     grid = gather(path, _blocks(path, stream, separator, line=2 if declared else 1))
     return to_table(path, grid, expect, separator)
 
@@ -57,9 +54,7 @@ def _blocks(
     path: Path, stream: TextIO, separator: str, line: int
 ) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
     while block := stream.readlines(_BLOCK):
-        if not any(
-            '"' in text for text in block
-        ):  # several times quicker, as no cell becomes a Python object
+        if not any('"' in text for text in block):  # quicker, as no cell becomes a Python object
             yield line + np.arange(len(block)), pc.split_pattern(pa.array(block), separator)
             line += len(block)
             continue
@@ -72,7 +67,7 @@ def _blocks(
                 rows.append(next(reader))
         except csv.Error:
             raise InputError(
-                f'{path}, line {lines[-1]}: a cell opens with a quotation mark (") and does not end with one. '
+                f'{path}, line {lines[-1]}: a cell opens with a quotation mark (") but does not end in one. '
                 "Remove the mark, or save the table again from a spreadsheet."
             ) from None
         yield np.array(lines), pa.array(rows, ROWS)

@@ -14,7 +14,7 @@ MAX_ROWS = 2_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 200_000_000
 MAX_BYTES = 2_000_000_000
-_PADDING = " \t\r\n\u00a0\u202f\u200b\u200e\u200f\u3000\ufeff\x1a"
+_PADDING = " \t\r\n\u00a0\u202f\u200b\u200e\u200f\u3000\ufeff\x1a\0"
 ROWS = pa.list_(pa.string())
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +25,11 @@ _UNIT = re.compile(r"[(\[].*[)\]]|%|°|deg|[mc]m\^?[23²³]?|1/mm|cc|MU|MV|c?Gy|
 _SUMMARY = (
     r"(?i)((grand|sub|overall|column) ?)?(totals?|totale|totaal|sum|summe|gesamt|mean|average|avg|mittelwert"
     r"|durchschnitt|moyenne|promedio|gemiddelde|median|minimum|maximum|summary|overall|count"
-    r"|standard deviation|st(d|and)?\.? ?dev\.?)( (of )?(all|plans|values?|gpr|rate|\d{4}))* ?(\(.*\)|:.*|=.*|± ?sd)?"
+    r"|standard deviation|st(d|and)?\.? ?dev\.?)"
+    r"( (of )?(all|plans|values?|gpr|rate|\d{4}))* ?(\(.*\)|:.*|=.*|± ?sd)?"
 )
-_SHORT_SUMMARY = (
-    r"(?i)(min|max|sd|std|n|\d\d%)[.:]?"  # also initials and names, so only beside another summary
-)
+_SHORT_SUMMARY = r"(?i)(min|max|sd|std|n)[.:]?"  # also names and initials, so only beside another summary
+_FOOT_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> Header:
         if labels and labels[0].endswith(":") and not labels[-1].endswith(":"):
             labels = labels[:1]  # "Machine:, TB1, Exported by:, AB" is a title
         fit = (len(wanted.intersection(map(normal_name, labels))), len(set(labels)))
-        if fit > best.fit:
+        # Of a header in two rows, the lower names the columns that the upper only groups.
+        fills_gaps = any(name and not upper for name, upper in zip(names, best.names, strict=False))
+        lower = place == best.row + 1 and fills_gaps and len(labels) == sum(map(bool, names))
+        if fit > best.fit or (fit == best.fit and lower):
             best = Header(place, names, fit)
     return best
 
@@ -64,15 +67,14 @@ def to_table(
     """The plans under a grid's header. `typed` marks a workbook's number cells by line and column."""
     if not len(grid.lines):
         raise InputError(f"{path} is empty. It needs a row of column names, and a row for each plan.")
-    header = find_header(grid.rows(np.arange(min(HEAD_ROWS, len(grid.lines)))), expect)
-    values = [name for name in header.names if _VALUE.fullmatch(name) or looks_like_date(name)]
-    if not header.fit[0] and (len(values) >= header.fit[1] or not all(map(str.isdigit, values))):
-        raise InputError(f"{path} has no row of column names. Add one above the first plan.")
+    header = _header(path, grid, expect)
     body = np.arange(len(grid.lines)) > header.row
     body &= ~_repeated_headers(path, grid, header, body)
-    other = _summaries(grid, body) | _notes(grid, body) | _units(grid, header)
+    other = _summaries(grid, body) | _notes(grid, body) | _fillers(grid, header, body)
     if other.any():
-        log.warning("%s: left out %s, as summaries or notes, not plans.", path, line_list(grid.lines[other]))
+        log.warning(
+            "%s: left out %s (summaries, notes or units, not plans).", path, line_list(grid.lines[other])
+        )
     body &= ~other
     if not body.any():
         raise InputError(f"{path} has column names but no plans. Add a row for each plan.")
@@ -81,7 +83,8 @@ def to_table(
 
     rows = np.flatnonzero(body)
     unbroken = rows[-1] - rows[0] + 1 == len(rows)
-    names, cells = [], []
+    names: list[str] = []
+    cells: list[Cells] = []
     for place, name in enumerate(unmarked(pa.array(header.names)).to_pylist()):
         column = grid.columns[place]
         text = column[rows[0] : rows[-1] + 1] if unbroken else column.filter(body)
@@ -94,13 +97,30 @@ def to_table(
     return Table(path, names, cells, grid.lines[rows], separator)
 
 
+def _header(path: Path, grid: Grid, expect: Sequence[str]) -> Header:
+    rows = grid.rows(np.arange(min(HEAD_ROWS, len(grid.lines))))
+    header = find_header(rows, expect)
+    if not header.fit[0]:  # a plan must not pass for the header, or messages would list its cells as columns
+        values = [name for name in header.names if _VALUE.fullmatch(name) or looks_like_date(name)]
+        as_wide = [
+            row for row in rows[: header.row] if sum(map(bool, row)) >= max(3, grid.filled[header.row])
+        ]
+        below_plans = any(_VALUE.fullmatch(cell) for row in as_wide if ":" not in row[0] for cell in row)
+        if below_plans or len(values) >= header.fit[1] or not all(map(str.isdigit, values)):
+            raise InputError(f"{path} has no row of column names. Add one above the first plan.")
+    # In a header of two rows, a cell merged over both has its text in the upper one.
+    above = [" ".join(cell.split()) for cell in rows[header.row - 1]]
+    touching = header.row and grid.lines[header.row] - grid.lines[header.row - 1] == 1
+    if touching and sum(map(bool, above)) > 1 and not any(":" in c or _VALUE.fullmatch(c) for c in above):
+        return replace(header, names=[name or upper for name, upper in zip(header.names, above, strict=True)])
+    return header
+
+
 def _repeated_headers(path: Path, grid: Grid, header: Header, body: np.ndarray) -> np.ndarray:
     """The header again, as after a page break or where exports were joined."""
     names = [normal_name(name) for name in header.names]
     first = next(place for place, name in enumerate(names) if name)
-    places = np.flatnonzero(
-        body & one_of(grid.columns[first], {name.lower() for name in header.names if name})
-    )
+    places = np.flatnonzero(body & one_of(grid.columns[first], {*header.names} - {""}))
     repeated = np.zeros_like(body)
     for place, row in zip(places, grid.rows(places), strict=True):
         again = [normal_name(cell) for cell in row]
@@ -114,21 +134,37 @@ def _repeated_headers(path: Path, grid: Grid, header: Header, body: np.ndarray) 
 
 
 def _summaries(grid: Grid, body: np.ndarray) -> np.ndarray:
-    """Rows of nothing but numbers after a label such as Mean or Total."""
-    labels = grid.columns[0]
+    """Rows of nothing but numbers and a label such as Mean or Total."""
+    first = grid.columns[0]
     for column in grid.columns[1:]:
-        empty = pc.equal(labels, "")
+        empty = pc.equal(first, "")
         if not pc.any(empty).as_py():
             break
-        labels = pc.if_else(empty, column, labels)
-    sure = body & matches(labels, _SUMMARY)
-    places = np.flatnonzero(sure | (body & matches(labels, _SHORT_SUMMARY)))
-    found = np.zeros_like(body)
+        first = pc.if_else(empty, column, first)
+    opens = body & matches(first, _SUMMARY)
+    candidates = opens | matches(first, _SHORT_SUMMARY)
+    candidates[-_FOOT_ROWS:] = True  # there the label may stand in any column
+    places = np.flatnonzero(body & candidates)
+    sure, short = np.zeros_like(body), np.zeros_like(body)
+    for place, row in zip(places, grid.rows(places), strict=True):
+        labels = [cell for cell in row if not _is_value(cell)]
+        if len(labels) == 1 and not any(map(looks_like_date, row)):
+            if re.fullmatch(_SUMMARY, labels[0]):  # further along the row, a repeated word is a category
+                sure[place] = opens[place] or one_of(grid.columns[row.index(labels[0])], {*labels}).sum() == 1
+            short[place] = bool(re.fullmatch(_SHORT_SUMMARY, labels[0]))
+    sure[-1] |= opens[-1]
+    places = np.flatnonzero(sure | short)
     for run in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1):
-        if sure[run].any():
-            found[run] = [sum(not _is_value(cell) for cell in row) <= 1 for row in grid.rows(run)]
-    found[-1] |= sure[-1]
-    return found
+        sure[run] = sure[run].any()
+    return sure | _unlabelled_summary(grid, body)
+
+
+def _unlabelled_summary(grid: Grid, body: np.ndarray) -> np.ndarray:
+    """A last row of numbers, set apart by a blank line, that alone has nothing in the first column."""
+    found = body & mask(pc.equal(grid.columns[0], ""))
+    apart = body.sum() > 2 and grid.lines[-1] - grid.lines[-2] > 1
+    alone = found[-1] and found.sum() == 1
+    return found & bool(apart and alone and all(map(_is_value, grid.rows(np.array([len(body) - 1]))[0])))
 
 
 def _notes(grid: Grid, body: np.ndarray) -> np.ndarray:
@@ -144,15 +180,20 @@ def _notes(grid: Grid, body: np.ndarray) -> np.ndarray:
         if used.any():
             gaps = pc.count_substring(column, " ").to_numpy()
             wordy = (gaps[places] > gaps[full].max()) & (grid.filled[places] == 1)
-            found[places[used]] = (wordy | matches(cells, r"[#*] .*|.*:|[-=_*]{3,}"))[used]
+            found[places[used]] = (wordy | matches(cells, r"[#*] .*|.*:|[-=_*`~]{3,}"))[used]
     return found
 
 
-def _units(grid: Grid, header: Header) -> np.ndarray:
-    """A row of units under the header."""
-    found = np.arange(len(grid.lines)) == header.row + 1
-    cells = [cell for row in grid.rows(np.flatnonzero(found)) for cell in row if cell not in BLANKS]
-    return found & (len(cells) > 0 and all(map(_UNIT.fullmatch, cells)))
+def _fillers(grid: Grid, header: Header, body: np.ndarray) -> np.ndarray:
+    """A row of units under the header, and rows of nothing but dashes or the errors of unused formulas."""
+    places = np.flatnonzero(body)
+    for column in grid.columns:
+        places = places[one_of(column.take(places), BLANKS)] if len(places) else places
+    found = np.zeros_like(body)
+    found[places] = True
+    for row in grid.rows(np.flatnonzero(body[: header.row + 2])):
+        found[header.row + 1] = all(cell.lower() in BLANKS or _UNIT.fullmatch(cell) for cell in row)
+    return found
 
 
 def _check_lengths(path: Path, grid: Grid, header: Header, body: np.ndarray, separator: str) -> None:
@@ -162,8 +203,10 @@ def _check_lengths(path: Path, grid: Grid, header: Header, body: np.ndarray, sep
     spilt = np.zeros_like(body)
     for column in grid.columns[named:]:
         spilt |= mask(pc.not_equal(column, ""))
-    if 2 * np.count_nonzero(grid.lengths[body] == width) > body.sum():
-        spilt |= grid.lengths == width + 1  # an empty last column hides the spill
+    regular = body & (grid.lengths == width)
+    last_may_be_empty = width > named or (regular & mask(pc.equal(grid.columns[named - 1], ""))).any()
+    if last_may_be_empty and 2 * regular.sum() > body.sum():  # then what spills over may be an empty cell
+        spilt[:] = True
     rows = np.flatnonzero(body & spilt & (grid.lengths > width))
     if len(rows):
         raise InputError(

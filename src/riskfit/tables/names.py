@@ -5,19 +5,20 @@ import unicodedata
 
 _PATIENT = r"(patient(en|e|s)?|paciente|paziente|pat|pt)"
 _NAME_OR_BIRTH = re.compile(
-    rf"\b({_PATIENT} ?(s )?(name|initials)s?|(sur|first|last|given|family|full|middle|maiden|fore|nach|vor) ?names?"
-    r"|prenom|apellidos?|cognome|dob|d o b|born|naissance|nacimiento|nascita|geb)\b|birth|geburt|geboorte"
-    rf"|^(name|nom|nombre|nome|naam|initials)( (of|du|del) {_PATIENT}| {_PATIENT}| column)?( \d+)?$"
+    rf"\b({_PATIENT} ?(s )?(name|initials)s?|(sur|first|last|given|family|full|middle|fore|nach|vor) ?names?"
+    r"|prenom|apellidos?|cognome|dob|d o b|yob|born|naissance|nacimiento|nascita|geb)\b|birth|geburt|geboorte"
+    rf"|^(name|nom|nombre|nome|naam|initials)( (of |du |del )?{_PATIENT}| column)?( \d+)?$"
 )
 _PATIENT_ID = re.compile(
     rf"\b({_PATIENT} ?(id|no|nr|num|number|nummer|code|key)|id {_PATIENT}|mrn|urn|nhs|ssn|pid"
     rf"|medical record|(hospital|chart) (id|no|number))\b|^{_PATIENT}( column \d+)?$"
 )
-_OTHER_PERSONAL = re.compile(
-    r"\b(age|sex|gender|address|phone|e ?mail|physicist|physiker|physician|doctor|dr|md|arzt|oncologist"
-    r"|dosimetrist|planner|therapist|operator|user(name)?|reviewer|approver|author|staff|initials|signature"
-    r"|[a-z]+(?<!divid)(?<!normaliz)(?<!normalis)(?<!weight)(?<!multipli)(?<!scal)ed by)\b"
+_STAFF = re.compile(
+    r"\b(physicist|physiker|physician|doctor|arzt|oncologist|dosimetrist|planner|therapist|operator"
+    r"|user(name)?|reviewer|approver|author|staff|initials|signature)\b|^(dr|md|by)( name)?$"
+    r"|\b(measured|checked|approved|reviewed|performed|planned|created|signed|done|analy[sz]ed|qa) by\b"
 )
+_TRAIT = re.compile(r"\b(age|sex|gender|address|phone|e ?mail)\b")
 
 
 def _plain(text: str) -> str:
@@ -47,6 +48,11 @@ def is_patient_id(name: str) -> bool:
     return bool(_PATIENT_ID.search(words(name).replace("#", "no")))
 
 
+def identifies_person(name: str) -> bool:
+    """Whether a column says who someone is, patient or staff."""
+    return is_name_or_birth(name) or is_patient_id(name) or bool(_STAFF.search(words(name)))
+
+
 def is_personal(name: str) -> bool:
-    """Whether a column names or describes a person, patient or staff."""
-    return is_name_or_birth(name) or is_patient_id(name) or bool(_OTHER_PERSONAL.search(words(name)))
+    """Whether a column identifies or describes a person."""
+    return identifies_person(name) or bool(_TRAIT.search(words(name)))

@@ -16,7 +16,7 @@ _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand times more in one c
 
 
 def _style(decimal: str, thousands: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:[{thousands}]|{_GAP})\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:[{thousands}]|{_GAP})\d{{3}})+"
     return rf"[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
 
 
@@ -30,7 +30,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Numbers:
-    """All that a column says by itself. Its `unsure` cells, read as decimals here, may need the file's help."""
+    """What a column says by itself. Its `unsure` cells, read as decimals here, may need the file's help."""
 
     values: np.ndarray
     unreadable: np.ndarray
@@ -84,6 +84,8 @@ def parse_numbers(cells: Cells) -> Numbers:
     if unsure.any():
         unsure[unsure] = matches(text.filter(unsure), _EITHER)
     telling = written & ~unsure & (values != np.floor(values))
+    if not telling.any():  # 2,0 and 1,234,567 tell too
+        telling = written & ~unsure & mask(pc.match_substring_regex(text, "[.,]"))
     by_mark = {".": ~comma, ",": comma}
     return Numbers(
         values,
@@ -121,6 +123,14 @@ def _cast_any(text: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     as_comma = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
     plain = pc.replace_substring_regex(pc.if_else(pa.array(comma), as_comma, as_point), _GAP, "")
     return pc.cast(pc.if_else(pa.array(point | comma), plain, "nan"), pa.float64()).to_numpy(), comma
+
+
+def as_quantities(reading: Reading, percent: np.ndarray, named_percent: bool) -> Reading:
+    """45% is 0.45, as in a spreadsheet, unless the column's name or its other cells count in percent."""
+    values = reading.values
+    if not percent.any() or named_percent or (np.abs(values[~percent]) > 1).any():
+        return reading
+    return Reading(np.where(percent, np.round(values / 100, 15), values), reading.faults)
 
 
 def as_rates(reading: Reading, percent: np.ndarray) -> Reading:

@@ -9,45 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskfit.errors import InputError
-from riskfit.tables.names import is_name_or_birth, is_patient_id, is_personal, words
+from riskfit.tables import kinds
+from riskfit.tables.names import identifies_person, is_name_or_birth, is_patient_id, is_personal, words
 from riskfit.tables.table import Table
 
 MAX_LEVELS = 30
-
-# The patterns search a name's `words`.
-_RESULT = "another result of the measurement"
-_WHEN = "a date or time"
-_DATE = r"\b(date|datum|fecha|datetime|timestamp|creation)\b|(qa|meas|plan|mess)dat(e|um)|^(measured|day)( on| at)?$"
-_NOT_FEATURES = {
-    "riskfit's own bookkeeping": r"^(spot ?check|decision|reason|score|cutoff|model|file|label|fraction group|beam"
-    r"|feature version|period|repeat|predicted|lower|upper)$",
-    _WHEN: rf"{_DATE}|^((qa|meas\w*|start|end) )?(time|year|month|week|weekday|quarter|zeit|uhrzeit)$",
-    _RESULT: (
-        r"gamma|γ|gpr|\b(gi|dta|dd|gc)\b|^(g|pr)( \d+ ?[%/]?){2}"  # gamma by name
-        r"|\d % (/ )?(\d+ )+mm|\d mm (/ )?(\d+ )+%|\d % / \d|^\D{0,12}\d / \d( \D+)?$"  # a criterion
-        r"|\b(pass|fail)(e[ds]|ing|ures?)?( ?rate)?\b|\b(result|outcome|verdict|status|ok|accepted|approved"
-        r"|tolerance|agreement|bestanden|ergebnis|(re)?measured|meas|measurement|chamber|qa|psqa)\b"
-        r"|\b(dose|point|abs|percent) (diff|dev|err|ratio|discrep)|\b(dose ?diff|delta dose|δ ?d)"
-        r"|^(% )?(diff|difference|dev|deviation|error)( %)?$|^((total|n|num|number of) )?points\b"
-    ),
-    "a setting of the measurement": r"^(threshold|distance|use global|use van dyk)( %| mm)?$|^(summary|comparison) type$",
-    "an identifier": r"\b(id|uid|uuid|guid|accession|path|filename)\b|(plan|instance|case)u?id\b"
-    r"|^(rt )?(plan|case|course|kurs|beam|field|study|file)( ?(name|label|no|nr|number|#))?$|^data set [ab]$",
-    "a row number": r"^(|#|no|nr|num|number|index|idx|row( no| number)?|line|s (/ )?no?|lfd nr|(unnamed|level) \d+)$",
-    "a column without a name": r"^column \d+$",
-    "free text": r"\b(comments?|notes?|remarks?|description|kommentar|bemerkung(en)?)\b",
-}
-_MACHINE = (
-    r"^((treatment|tx|delivery|qa) )?(machine|linac|unit|room|accelerator|radiation dev|maschine|gerat|beschleuniger)"
-    r"( ?(id|name|no|nr|number|#|model|type))?$"
-)
-_SITE = r"^((treatment|tx|body|anatomical|anatomic|disease|tumou?r) )?(site|region|clinic|hospital|cent(er|re))( id| name)?$"
-_IDS = [  # best first
-    r"^(rt ?)?plan ?u?id$|^id plan$",
-    r"^(sop ?instance ?)?u?id$",
-    r"\bplan u?id$|^(plan|case|qa|study|record) ?(id|no|nr|number|#)$",
-    r"^(rt ?)?plan( ?(name|label))?$|^case$",
-]
+MAX_KNOWN_LEVELS = 300  # of a column that its name shows to be a category
+_PERSONAL = "about a person"
+_FULL_NAME = re.compile(r"[^\W\d]{2}(\^|, ?)[^\W\d]")  # Doe^Jane or Doe, Jane
 
 
 @dataclass(frozen=True)
@@ -79,12 +48,10 @@ class Roles:
 
 def find_id(table: Table) -> str | None:
     """The column that identifies plans, failing that patients. Never one that may hold people's names."""
-    usable = [name for name in table.columns if not is_name_or_birth(name)]
-    found = [name for pattern in _IDS for name in usable if re.search(pattern, words(name))]
-    found += [name for name in usable if is_patient_id(name)]
-    found = [name for name in found if not _names_people(table, name)]
-    blanks = {name: np.mean(table.text(name) == "") for name in found if len(table)}
-    return next((name for name in blanks if blanks[name] < 0.5), None)
+    found = [name for pattern in kinds.PLAN_IDS for name in table.columns if _is(name, pattern)]
+    found += filter(is_patient_id, table.columns)
+    usable = (name for name in found if not _names_people(table, name))
+    return next((name for name in usable if 2 * np.sum(table.text(name) == "") <= len(table)), None)
 
 
 def assign_roles(
@@ -97,25 +64,15 @@ def assign_roles(
     """Sort a table's columns. `features` replaces the default choice of features."""
     target, group = table.find(target), table.find(group) if group else None
     id = table.find(id) if id else find_id(table)
-    asked = None if features is None else list(dict.fromkeys(map(table.find, features)))
-    for name in [target, *filter(None, [id]), *(asked or [])]:
-        if _names_people(table, name):
-            raise InputError(
-                f"{table.path}: column '{name}' seems to hold people's names or birth dates, which must reach "
-                "no model or output. Choose another column, or rename this one if it holds something else."
-            )
-    if asked and target in asked:
-        raise InputError(f"'{target}' is the target, so it cannot be a feature. Remove it from the features.")
+    asked = list(dict.fromkeys(map(table.find, features or [])))
+    _check_choices(table, target, id, asked)
 
-    others = [name for name in table.columns if name != target]
-    if asked is None:
-        reasons = {name: _why_not(table, name) for name in others if name not in (id, group)}
-    else:
-        reasons = {
-            name: "not among the features asked for" for name in others if name not in (*asked, id, group)
-        }
+    rest = [name for name in table.columns if name not in (target, id, group, *asked)]
+    reasons = {
+        name: "not among the features asked for" if asked else _why_not(table, name, target) for name in rest
+    }
     set_aside = {name: reason for name, reason in reasons.items() if reason}
-    chosen = [name for name in reasons if name not in set_aside] if asked is None else asked
+    chosen = asked or [name for name in rest if name not in set_aside]
     if not chosen:
         raise InputError(
             f"{table.path} has no column to predict '{target}' from. Add plan features, such as those from "
@@ -123,73 +80,90 @@ def assign_roles(
         )
     numeric = [name for name in chosen if _is_quantity(table, name)]
     categorical = [name for name in chosen if name not in numeric]
-    for name in categorical if asked else ():
-        if reason := "about a person" if is_personal(name) else _why_no_category(table, name):
-            raise InputError(
-                f"{table.path}: column '{name}' cannot be a feature, as it is {reason}. Leave it out."
-            )
-    breakdown = [name for name in others if _is_place(name) and not _why_no_category(table, name)]
+    places = [name for name in table.columns if _is(name, kinds.PLACE) and name != target]
+    breakdown = [name for name in places if not _why_no_category(table, name)]
     return Roles(target, id, group, _find_date(table), numeric, categorical, breakdown, set_aside)
 
 
+def _check_choices(table: Table, target: str, id: str | None, features: list[str]) -> None:
+    for name in filter(None, [target, id, *features]):
+        if _names_people(table, name):
+            raise InputError(
+                f"{table.path}: column '{name}' seems to hold people's names or birth dates, which must "
+                "reach no model or output. Choose another column, or rename this one if it holds neither."
+            )
+    if target in features:
+        raise InputError(f"'{target}' is the target, so it cannot be a feature. Remove it from the features.")
+    for name in features:
+        if not _is_quantity(table, name) and (reason := _why_no_category(table, name)):
+            raise InputError(f"{table.path}: '{name}' cannot be a feature, as it is {reason}. Leave it out.")
+
+
+def _is(name: str, pattern: str) -> bool:
+    return bool(re.search(pattern, re.sub(r" column \d+$", "", words(name))))
+
+
 def _names_people(table: Table, name: str) -> bool:
-    """A column headed just "Patient" holds names if its cells have no digits."""
+    """By its name, or by its cells where the name leaves it open, as "Patient" does."""
     if is_name_or_birth(name):
         return True
-    vague = is_patient_id(name) and words(name).isalpha() and not words(name).endswith("id")
-    return vague and any(re.search(r"^\D+$|[^\W\d]{2}[,^ ]+[^\W\d]{2}", cell) for cell in table.text(name))
-
-
-def _is_place(name: str) -> bool:
-    return bool(re.search(f"{_MACHINE}|{_SITE}", words(name)))
+    if _is(name, kinds.ALWAYS_CATEGORY) or table.is_numeric(name):
+        return False
+    cells = [cell for cell in table.take(slice(1000)).text(name) if cell]
+    if is_patient_id(name) and _is(name, r"^(pa[a-z]+(?<!id)|pt)$"):
+        return any(re.search(r"^\D+$|[^\W\d]{2}[,^ ]+[^\W\d]{2}", cell) for cell in cells)
+    return 2 * sum(bool(_FULL_NAME.search(cell)) for cell in cells) > len(cells)
 
 
 def _is_quantity(table: Table, name: str) -> bool:
-    if _is_place(name) or not table.is_numeric(name):
-        return False
-    if re.search(r"\b(energy|energie)\b", words(name)):  # 6, 10 and 6FFF are three levels, not two and a typo
-        return bool(np.all(np.isfinite(table.numbers(name, strict=False)) | (table.text(name) == "")))
-    return True
+    """A stray word leaves a column numeric, so that reading it reports the word."""
+    return table.is_numeric(name) and not _is(name, kinds.ALWAYS_CATEGORY)
 
 
-def _why_not(table: Table, name: str) -> str | None:
+def _why_not(table: Table, name: str, target: str) -> str | None:
     """Why a column is not a feature by default."""
     if is_personal(name):
-        return "about a person"
-    if not _is_place(name):
-        spelled = re.sub(r" column \d+$", "", words(name))
-        for reason, pattern in _NOT_FEATURES.items():
-            if re.search(pattern, spelled):
-                return reason
-    if _is_quantity(table, name):
-        return None
-    return _WHEN if table.is_date(name) else _why_no_category(table, name)
+        return _PERSONAL
+    if _is(name, kinds.ALWAYS_CATEGORY):
+        return _why_no_category(table, name)
+    for reason, pattern in kinds.NOT_FEATURES.items():
+        if _is(name, pattern):
+            return reason
+    stem, target_stem = (re.findall(r"[^\W\d]+", words(column)) for column in (name, target))
+    if stem == target_stem and len(re.findall(r"\d", name)) > 1:  # rate_2_2 beside rate_3_3
+        return kinds.RESULT
+    if table.is_numeric(name):
+        counts_up = len(table) >= 20 and np.all(np.diff(table.numbers(name, strict=False)) == 1)
+        return kinds.ROW_NUMBER if counts_up else None
+    if table.is_date(name):
+        return kinds.WHEN
+    return _why_no_category(table, name) or (kinds.RESULT if _levels(table, name) <= kinds.VERDICTS else None)
+
+
+def _levels(table: Table, name: str) -> set[str]:
+    return {cell.casefold() for cell in set(table.text(name)) if cell}
 
 
 def _why_no_category(table: Table, name: str) -> str | None:
-    cells = [cell.casefold() for cell in table.text(name) if cell]
-    levels = set(cells)
-    if not levels:
-        return "empty"
-    if levels <= {"pass", "passed", "fail", "failed", "ok", "not ok", "warning"}:
-        return _RESULT
-    if _is_place(name):
-        return "text with too many different values" if len(levels) > 10 * MAX_LEVELS else None
-    if len(levels) > min(MAX_LEVELS, max(3, len(cells) // 2)):
+    if identifies_person(name) or _names_people(table, name):
+        return _PERSONAL
+    count = len(_levels(table, name))
+    most = min(MAX_LEVELS, max(3, int(np.sum(table.text(name) != "")) // 2))
+    if count > (MAX_KNOWN_LEVELS if _is(name, kinds.ALWAYS_CATEGORY) else most):
         return "text with too many different values"
-    return None
+    return None if count else "empty"
 
 
 def _find_date(table: Table) -> str | None:
-    """The measurement's date by name, else the only date that the table has."""
-    named = [name for name in table.columns if re.search(_DATE, words(name)) and not is_name_or_birth(name)]
-    named = [name for name in named if table.is_date(name) or _holds_day_numbers(table, name)]
-    measured = [name for name in named if re.search(r"\b(qa|psqa|meas|mess|deliver|test|verif)", words(name))]
-    plain = [name for name in named if " " not in words(name)]
-    return next(iter(measured + plain + named), None)
+    """A date named for the measurement, else one that is named for no other event."""
+    named = [name for name in table.columns if _is(name, kinds.DATE) or _is(name, kinds.MEASURED)]
+    dates = [name for name in named if not is_name_or_birth(name) and _holds_dates(table, name)]
+    measured = [name for name in dates if _is(name, kinds.MEASURED)]
+    plain = [name for name in dates if not _is(name, kinds.OTHER_EVENT)]
+    return next(iter([name for name in measured if name in plain] + measured + plain), None)
 
 
-def _holds_day_numbers(table: Table, name: str) -> bool:
-    """Dates as 20240131, or as a spreadsheet's count of days."""
-    days = table.numbers(name, strict=False)
-    return table.is_numeric(name) and bool(np.nanmin(days, initial=np.inf) >= 30000)
+def _holds_dates(table: Table, name: str) -> bool:
+    if _is(name, kinds.DATE) and table.is_numeric(name):  # 20240131, or a spreadsheet's count of days
+        return bool(np.sum(table.numbers(name, strict=False) >= 30_000) * 2 > np.sum(table.text(name) != ""))
+    return table.is_date(name)

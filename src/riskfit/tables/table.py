@@ -15,7 +15,7 @@ from riskfit.errors import InputError
 from riskfit.tables.cells import Cells
 from riskfit.tables.dates import looks_like_date, parse_dates
 from riskfit.tables.names import is_personal, normal_name, words
-from riskfit.tables.numbers import Numbers, Reading, as_rates, parse_numbers
+from riskfit.tables.numbers import Numbers, Reading, as_quantities, as_rates, parse_numbers
 
 _YES = [
     "1",
@@ -119,18 +119,20 @@ class Table:
         return self._numbers(name).mostly
 
     def numbers(self, name: str, strict: bool = True) -> np.ndarray:
-        """NaN where blank; 45% is 45. An unreadable cell is an error, or NaN if not `strict`."""
-        return self._checked(name, self._settled(name), strict)
+        """NaN where blank. An unreadable cell is an error, or NaN if not `strict`."""
+        named_percent = bool({"%", "percent", "pct"}.intersection(words(self.find(name)).split()))
+        reading = as_quantities(self._settled(name), self._numbers(name).percent, named_percent)
+        return self._checked(name, reading, strict)
 
     def rates(self, name: str, strict: bool = True) -> np.ndarray:
         """Passing rates on 0..100. An error code counts as an unreadable cell."""
         return self._checked(name, as_rates(self._settled(name), self._numbers(name).percent), strict)
 
     def dates(self, name: str, day_first: bool | None = None) -> np.ndarray:
-        """datetime64[s], NaT where blank. Without `day_first` the column, or else the file, must show the order."""
+        """datetime64[s], NaT where blank. Without `day_first`, the column or the file must show the order."""
         dates = parse_dates(self._cells[self.find(name)].strings())
         orders = dates.orders if day_first is None else {day_first}
-        if not orders and dates.settle(orders).values[dates.filled].astype("i8").min(initial=0) < 0:
+        if day_first is None and dates.ambiguous:
             others = (
                 parse_dates(self._cells[other].strings()) for other in self.columns if self.is_date(other)
             )
@@ -142,7 +144,7 @@ class Table:
         """Whether the column's first filled cells are mostly dates."""
         text = self._cells[self.find(name)].text
         sample = Cells(text.filter(pc.not_equal(text, ""))[:30]).strings()
-        return 2 * sum(map(looks_like_date, sample)) > np.count_nonzero(sample != "")
+        return 2 * sum(map(looks_like_date, sample)) > sum(map(bool, sample))
 
     def flags(self, name: str) -> np.ndarray:
         """1 for yes, 0 for no and NaN where blank."""

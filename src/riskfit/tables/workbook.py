@@ -72,11 +72,15 @@ def _choose_sheet(path: Path, sheets: list[Any], expect: Sequence[str]) -> Any:
 
 def _blocks(sheet: Any, typed: list[bytes]) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
     """Blocks of rows as text. Notes in `typed`, row by row, which cells held numbers."""
+    from riskfit.progress import progress_bar
+
     rows = sheet.rows
-    while block := list(islice(rows, 500)):
-        lines = len(typed) + 1 + np.arange(len(block))
-        typed.extend(bytes(type(cell.value) is float for cell in row) for row in block)
-        yield lines, pa.array([[_text(cell) for cell in row] for row in block], ROWS)
+    with progress_bar("Reading the workbook", 0, " rows") as bar:
+        while block := list(islice(rows, 500)):
+            lines = len(typed) + 1 + np.arange(len(block))
+            typed.extend(bytes(type(cell.value) is float for cell in row) for row in block)
+            yield lines, pa.array([[_text(cell) for cell in row] for row in block], ROWS)
+            bar.update(len(block))
 
 
 def _text(cell: Any) -> str:

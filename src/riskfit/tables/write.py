@@ -1,5 +1,6 @@
 """CSV that is safe to open in a spreadsheet."""
 
+import io
 import re
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
             safe.isetitem(place, [_as_text(value) for value in frame.iloc[:, place].tolist()])
     text = safe.to_csv(index=False, lineterminator="\n")
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale
         sys.stdout.write(text)
     else:
         write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel needs the mark to see UTF-8

@@ -1,0 +1,54 @@
+"""The kinds of column that a QA log holds, by name. Each pattern searches a name's `words`."""
+
+RESULT = "another result of the measurement"
+WHEN = "a date or time"
+ROW_NUMBER = "a row number"
+
+DATE = r"\b(date|datum|fecha|datetime|timestamp|creation)\b|(qa|meas|plan|mess)dat(e|um)|^day$"
+MEASURED = r"\b(qa|psqa|meas|mess|deliver|test|verif)"
+OTHER_EVENT = r"\b(plan|creat|treat|tx|start|approv|review|sim|ct\b|due|export|report|calib|modif)"
+
+NOT_FEATURES = {
+    "riskfit's own bookkeeping": (
+        r"^(spot ?check|decision|reason|score|cutoff|model|file|label|fraction group|beam|feature version"
+        r"|machine profile|period|repeat|predicted|lower|upper)$"
+    ),
+    WHEN: rf"{DATE}|^((qa|meas\w*|start|end) )?(time|year|month|week|weekday|quarter|zeit|uhrzeit)$",
+    RESULT: (
+        r"gamma|γ|gpr|\b(gp|gi|dta|dd|gc)\b|^(g|pr) (\d\d$|\d ([%/] )*\d)"  # gamma by name
+        r"|\d (%|p|pct) (/ )?(\d+ )+mm|\d mm (/ )?(\d+ )+%|\d % / \d|^\D{0,12}\d / \d( \D+)?$|^\d \d$"
+        r"|\b(pass|fail)(e[ds]|ing|ures?)? ?(rate|fail)?\b|^p / f$|^((total|n|num|number of) )?points\b"
+        r"|\b(results?|outcome|verdict|status|ok|accepted|approved|tolerance|agreement|bestanden|ergebnis)\b"
+        r"|\b((re)?measured|meas|measurement|chamber|qa|psqa)\b"
+        r"|\b(epid|portal|arc ?check|map ?check|delta 4|octavius|matri ?xx|film)\b"  # named for the detector
+        r"|\b(dose|point|abs|percent) ?(diff|dev|err|ratio|discrep|abweich)|\b(delta dose|δ ?d|point dose)"
+        r"|^((%|mean|median|avg|max|min|rel|relative) )?(diff|difference|dev|deviation|error)( %| pct)?$"
+    ),
+    "a setting of the measurement": (
+        r"^(threshold|distance|use global|use van dyk)( %| mm)?$|^(summary|comparison) type$"
+    ),
+    "an identifier": (
+        r"\b(id|uid|uuid|guid|accession|serial|filename|file path)\b|(plan|instance|case)u?id\b"
+        r"|^(rt )?(plan|case|course|kurs|study|record|sample|file)( ?(name|label|no|nr|num|number|#))?$"
+        r"|^(beam|field)( ?(name|label|no|nr|number|#))?$|^data set [ab]$|^(identifier|path)$"
+    ),
+    ROW_NUMBER: r"^(|#|n[or]|num|number|index|idx|row( no| number)?|line|s (/ )?no?|lfd nr|unnamed \d+)$",
+    "a column without a name": r"^column \d+$",
+    "free text": r"\b(comments?|notes?|remarks?|description|kommentar|bemerkung(en)?)\b",
+}
+VERDICTS = {"pass", "passed", "fail", "failed", "ok", "not ok", "warning"}  # cells, under any name
+
+PLACE = (
+    r"^((treatment|tx|delivery|qa) )?(machine|linac|unit|room|accelerator|radiation dev|maschine|gerat"
+    r"|beschleuniger)( ?(id|name|no|nr|number|#|model|type))?$"
+    r"|^((treatment|tx|body|anatomical|anatomic|disease|tumou?r) )?(site|region|clinic|hospital|cent(er|re))"
+    r"( id| name)?$"
+)
+ALWAYS_CATEGORY = rf"{PLACE}|^((beam|nominal|photon) )?(energy|energie|technique)( mv)?$"
+
+PLAN_IDS = [  # best first
+    r"^(rt ?)?plan ?u?id$|^id plan$",
+    r"^(sop ?instance ?)?u?id$|^identifier$",
+    r"\bplan u?id$|^(plan|case|qa|study|record|sample) ?(id|no|nr|num|number|#)$",
+    r"^(rt ?)?plan( ?(name|label))?$|^case$",
+]
