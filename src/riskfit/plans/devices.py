@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from riskfit.plans.beam import Layer, Refusal
-from riskfit.plans.elements import Item, number_rows
+from riskfit.plans.elements import Item, position_rows
 
 _JAWS = {"X": "X", "ASYMX": "X", "Y": "Y", "ASYMY": "Y"}
 _LEAVES = ("MLCX", "MLCX1", "MLCX2", "MLCY")
@@ -22,7 +22,7 @@ class _Device:
         """Shape (points, values). A control point that omits the device keeps its latest positions."""
         if self.points[:1] != [0]:
             raise Refusal(f"the first control point gives no {self.kind} positions")
-        values = number_rows(self.rows, f"the {self.kind} positions")
+        values = position_rows(self.rows, f"the {self.kind} positions")
         if len(values) == n_points:
             return values
         return values[np.searchsorted(self.points, np.arange(n_points), side="right") - 1]
@@ -37,7 +37,7 @@ def _boundaries(item: Item, kind: str) -> np.ndarray:
     raw = item.raw("LeafPositionBoundaries")
     if not raw:
         raise Refusal(f"{kind} has no LeafPositionBoundaries, so its leaf widths are unknown")
-    boundaries = number_rows([raw], f"the {kind} leaf boundaries")[0]
+    boundaries = position_rows([raw], f"the {kind} leaf boundaries")[0]
     pairs = item.number("NumberOfLeafJawPairs")
     if len(boundaries) < 2 or abs(len(boundaries) - 1 - pairs) > 0:  # a count that is absent is NaN
         raise Refusal(f"{kind} has {len(boundaries)} leaf boundaries for {pairs:g} pairs")

@@ -1,13 +1,15 @@
 """Values from pydicom's raw elements. Its own conversion makes an object of every leaf position."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from io import BytesIO
 from typing import Any
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.charset import decode_bytes
 from pydicom.datadict import keyword_dict
+from pydicom.filereader import data_element_generator
 from pydicom.valuerep import TEXT_VR_DELIMS
 from pydicom.values import convert_SQ
 
@@ -15,6 +17,7 @@ from riskfit.plans.beam import Refusal
 
 _PADDING = b" \0"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_FARTHEST = 10000  # mm
 
 
 class Item:
@@ -22,10 +25,14 @@ class Item:
 
     __slots__ = ("_elements", "_encodings")
 
-    def __init__(self, dataset: Dataset, encodings: Sequence[str] | None = None) -> None:
-        own = encodings or dataset.original_character_set
-        self._encodings = [own or "latin_1"] if isinstance(own, str) else own
-        self._elements: dict[int, Any] = {int(tag): element for tag, element in dataset.items()}
+    def __init__(self, elements: Iterable[Any], encodings: Sequence[str]) -> None:
+        self._elements = {int(element.tag): element for element in elements}
+        self._encodings = encodings
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Item":
+        encodings = dataset.original_character_set
+        return cls(dataset.values(), [encodings] if isinstance(encodings, str) else encodings)
 
     def raw(self, keyword: str) -> bytes:
         """The bytes without padding; none if the element is absent or empty."""
@@ -55,10 +62,7 @@ class Item:
         element = self._elements.get(keyword_dict[keyword])
         if element is None or not element.value:
             return []
-        datasets = element.value  # pydicom has already parsed a sequence of undefined length
-        if element.is_raw:
-            datasets = convert_SQ(element.value, element.is_implicit_VR, element.is_little_endian)
-        return [Item(dataset, self._encodings) for dataset in datasets]
+        return [Item(elements, self._encodings) for elements in _item_elements(element)]
 
     def is_cut_short(self) -> bool:
         """pydicom opens a truncated file without complaint, leaving a value short of its stated length."""
@@ -68,12 +72,24 @@ class Item:
         )
 
 
-def number_rows(rows: list[bytes], what: str) -> np.ndarray:
-    """Parse decimal strings of one length at once, to shape (rows, values)."""
+def _item_elements(sequence: Any) -> Iterable[Iterable[Any]]:
+    if not sequence.is_raw:  # pydicom has already parsed a sequence of undefined length
+        return map(Dataset.values, sequence.value)
+    value, implicit, little = sequence.value, sequence.is_implicit_VR, sequence.is_little_endian
+    if sequence.VR == "UN" or _UNDEFINED_LENGTH.to_bytes(4) in value:
+        return map(Dataset.values, convert_SQ(value, implicit, little))
+    # An item of known length is laid out like an element of implicit VR (PS3.5 7.5). Reading it as one saves
+    # making a Dataset for each control point and device, which is half of the time.
+    items = data_element_generator(BytesIO(value), True, little)
+    return (data_element_generator(BytesIO(item.value or b""), implicit, little) for item in items)
+
+
+def position_rows(rows: list[bytes], what: str) -> np.ndarray:
+    """Parse lists of positions, all of one length, at once, to shape (rows, values)."""
     try:
         values = np.loadtxt(rows, delimiter="\\", comments=None, ndmin=2, encoding="ascii")
     except ValueError:
         values = np.array(math.nan)
-    if not np.isfinite(values).all():
-        raise Refusal(f"{what} are not all finite numbers")
+    if not np.abs(values).max() <= _FARTHEST:
+        raise Refusal(f"{what} are not all finite numbers within {_FARTHEST} mm of the axis")
     return values

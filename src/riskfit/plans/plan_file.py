@@ -1,7 +1,6 @@
 """One file to one Plan: is it a plan at all, whose is it, and what are its features."""
 
 import io
-import os
 import re
 import warnings
 from pathlib import Path
@@ -10,13 +9,13 @@ from pydicom import Dataset, dcmread
 from pydicom.filereader import read_partial
 from pydicom.uid import UID
 
-from riskfit.plans.beam import Refusal
+from riskfit.plans.beam import Beam, Refusal
 from riskfit.plans.discovery import named_as_dicom, starts_as_dicom
 from riskfit.plans.elements import Item
 from riskfit.plans.features import beam_features
 from riskfit.plans.parsing import ION_CLASS, PHOTON_CLASSES, Groups, read_groups
 from riskfit.plans.plan import BeamFeatures, Plan, Private
-from riskfit.plans.privacy import identifiers, masked
+from riskfit.plans.privacy import identifiers, masked, masked_file_name
 from riskfit.plans.profile import MachineProfile
 
 MAX_MEGABYTES = 100  # real plans stay under 10
@@ -31,33 +30,22 @@ class _NotAPlan(Refusal):
 
 def read_file(path: Path, profile: MachineProfile, named: bool) -> Plan | None:
     """The plan, refused or not. None for a file of another kind, unless the user `named` it."""
-    # A name that is not valid Unicode could not be written out.
-    plan = Plan(
-        file=os.fsencode(path.name).decode("utf-8", "replace"), private=Private(path), profile=profile
-    )
+    plan = Plan(file="", private=Private(path), profile=profile)
     try:
         groups = _parse(path, plan)
-        plan.groups = {
-            number: [
-                BeamFeatures(
-                    beam.number,
-                    masked(beam.name, plan.private.identifiers),
-                    beam.machine,
-                    beam.technique(),
-                    beam.energy,
-                    mu,
-                    beam_features(beam, mu, profile),
-                )
-                for beam, mu in beams
-            ]
-            for number, beams in groups.items()
-        }
+        plan.groups = {n: [_measured(beam, mu, plan) for beam, mu in beams] for n, beams in groups.items()}
     except Refusal as refusal:
         if isinstance(refusal, _NotAPlan) and not named:
             return None
         plan.refusal, plan.warnings = str(refusal), []
-    plan.file = masked(plan.file, plan.private.identifiers)
+    plan.file = masked_file_name(path, plan.private.identifiers)
     return plan
+
+
+def _measured(beam: Beam, mu: float, plan: Plan) -> BeamFeatures:
+    name = masked(beam.name, plan.private.identifiers)
+    values = beam_features(beam, mu, plan.profile)
+    return BeamFeatures(beam.number, name, beam.machine, beam.technique(), beam.energy, mu, values)
 
 
 def _parse(path: Path, plan: Plan) -> Groups:
@@ -79,13 +67,13 @@ def _parse_dicom(path: Path, plan: Plan) -> Groups:
         raise Refusal("it is not a DICOM file" if path.stat().st_size else "the file is empty")
     with path.open("rb") as file:
         header = read_partial(file, stop_when=_past_header, force=True)
-    item = Item(header)
+    item = Item.of(header)
     _identify(item, plan)
     sop_class = _plan_class(item, header.file_meta)
     if path.stat().st_size > MAX_MEGABYTES * 2**20:
         raise Refusal(f"the file is larger than the limit of {MAX_MEGABYTES} MB")
 
-    item = Item(dcmread(io.BytesIO(path.read_bytes()), force=True))
+    item = Item.of(dcmread(io.BytesIO(path.read_bytes()), force=True))
     plan.private.names = (item.text("RTPlanLabel"), item.text("RTPlanName"))
     _label(plan)
     for reference in item.items("ReferencedRTPlanSequence"):

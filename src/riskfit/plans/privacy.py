@@ -1,9 +1,11 @@
 """Masking of the patient's name, ID and birth date where a file name or label repeats them."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
 from itertools import groupby, permutations
+from pathlib import Path
 
 MASK = "[patient]"
 _DISTINCTIVE = 5  # characters; anything shorter is masked only as a whole word, so Li leaves Liver alone
@@ -72,3 +74,11 @@ def masked(text: str, secrets: Iterable[str]) -> str:
         return text
     runs = groupby(range(len(composed)), hidden.__contains__)
     return "".join(MASK if hide else "".join(composed[index] for index in run) for hide, run in runs)
+
+
+def masked_file_name(path: Path, secrets: Iterable[str], header_known: bool = True) -> str:
+    """The base name alone, since folders are often named after patients."""
+    name = os.fsencode(path.name).decode("utf-8", "replace")  # invalid bytes could not be written out
+    if not header_known:  # Varian's pattern, RP.<PatientID>.<label>.dcm, but not RP.<UID>.dcm
+        name = re.sub(r"^(R[A-Z]\.)(?!\d+(\.\d+){3})[^.]+(?=\..+\.)", rf"\1{MASK}", name)
+    return masked(name, secrets)

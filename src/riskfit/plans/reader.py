@@ -13,7 +13,7 @@ from riskfit.errors import InputError
 from riskfit.plans.discovery import files_under
 from riskfit.plans.plan import Plan
 from riskfit.plans.plan_file import read_file
-from riskfit.plans.privacy import masked
+from riskfit.plans.privacy import masked_file_name
 from riskfit.plans.profile import MachineProfile
 from riskfit.progress import progress_bar
 
@@ -70,11 +70,11 @@ def _read_all(files: list[tuple[Path, bool]], profile: MachineProfile, jobs: int
 
 def _mask_unidentified(plans: list[Plan]) -> None:
     """A file too damaged to say whose it is may still be named after one of the other patients."""
-    unidentified = [plan for plan in plans if plan.refusal and not plan.private.patient_id]
+    unidentified = [plan for plan in plans if plan.refusal and not plan.label]
     if unidentified:
         everyone = {identifier for plan in plans for identifier in plan.private.identifiers}
         for plan in unidentified:
-            plan.file = masked(plan.file, everyone)
+            plan.file = masked_file_name(plan.private.path, everyone, header_known=False)
 
 
 def _content(plan: Plan) -> tuple:

@@ -1,0 +1,171 @@
+"""Joining measurements to plans. Every log here is simulated."""
+
+import io
+
+import pandas as pd
+import pytest
+from plan_builder import beam, item, plan, write
+
+
+def add_plan(folder, uid, patient, label, *groups, **tags):
+    beams = [beam([{"MLCX": [-5, 5]}, {}], {"MLCX": [-5, 5]}, number=number) for number in (1, 2)]
+    write(plan(beams, *groups, uid=uid, patient_id=patient, label=label, **tags), folder / f"{uid}.dcm")
+
+
+@pytest.fixture
+def plans(tmp_path):
+    folder = tmp_path / "plans"
+    add_plan(folder, "1.2.3.1", "0097", "Lung", {1: 100, 2: 150}, RTPlanName="Left lung")
+    add_plan(folder, "1.2.3.2", "0098", "Lung", {1: 200, 2: 220})
+    return folder
+
+
+@pytest.fixture
+def join(riskfit, plans, tmp_path):
+    def run(text, *words):
+        (tmp_path / "log.csv").write_text(text.replace("|", "\n"))
+        result = riskfit("features", plans, "--qa-log", "log.csv", *words)
+        if result.stdout:
+            result.frame = pd.read_csv(io.StringIO(result.stdout), keep_default_na=False)
+            result.rates = dict(zip(result.frame["id"], result.frame["gpr"], strict=True))
+        return result
+
+    return run
+
+
+EXPORTS = {
+    "snc": "Patient ID,Plan Name,Plan ID,Verified Plan UID,Total MU,Plan Date,QA Date,"
+    "Summary Type,Pass,Pass (%)"
+    "|0097,left LUNG,,,250.3,19 Mar 2019 11:16:38,12 Jan 2021 09:36:50,Summary (Gamma Analysis),512,93.5"
+    "|,,,1.2.3.2,420,19 Mar 2019 11:16:38,13 Jan 2021 09:00:00,Summary (Gamma Analysis),600,99",
+    "delta4": "Patient ID,Plan Name,Meas Date,Gamma Pass Criteria,Gamma-Index,Gamma Dose Criteria,Beam Count"
+    "|0097,Lung,1/12/2021  4:25 PM,95%,93.5%,3.0%,2|0098,Lung,1/13/2021,95%,99.0%,3%,2",
+    "verisoft": "Patient ID,Data Set A,Data Set B,Comment,Date,Gamma Dist.,Pass Rate"
+    "|0097,a.mcc,b.dcm,Lung,2021-01-12 11:47:33,2.0 mm,93.5 %|0098,c.mcc,d.dcm,Lung,2021-01-13,2.0 mm,99 %",
+    "worklist": "id,label,Date,gpr_3_3|1.2.3.1,Lung,12.01.2021,0.935|1.2.3.2,Lung,13.01.2021,0.99",
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_exports_are_known_by_their_headers(join, export):
+    result = join(EXPORTS[export])
+    assert result.returncode == 0 and result.rates == {"1.2.3.1": 93.5, "1.2.3.2": 99}
+    assert list(result.frame["qa_date"]) == ["2021-01-12", "2021-01-13"]
+
+
+def test_portal_dosimetry_takes_the_worst_of_each_beams_first_valid_result(join):
+    result = join(
+        "ID;Kurs;Plan;Beam;MU;BeamCreation;Gamma|0097;C1;Lung;A;100;2021-01-02;-2|0097;C1;Lung;A;100;2021-01-02;0,97"
+        "|0097;C1;Lung;B;150;2021-01-02;0,94|0097;C1;Lung;B;150;2021-01-02;0,9|0098;C1;Lung;A;200;2021-01-02;1"
+        "|0098;C1;Lung;B;220;2021-01-02;-1",
+        "--per-beam",
+    )
+    assert list(result.frame["gpr"]) == [94, 94, 100, 100] and "qa_date" not in result.frame
+    assert "line 2, line 7" in result.stderr and "only 1 of 2 beams" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "rate"),
+    [
+        ("2021-02-01,91|1.2.3.1,2021-01-01,97", 97),
+        ("2021-01-01 10:00,99|1.2.3.1,2021-01-01 09:00,92", 92),
+        ("2021-01-01,99|1.2.3.1,2021-01-01,92", 92),  # which came first is unknown
+        ("2021-01-01,99|1.2.3.1,,92", 92),
+        ("2021-01-01,N/A|1.2.3.1,2021-01-02,101|1.2.3.1,2021-01-03,96", 96),
+    ],
+)
+def test_the_first_valid_measurement_counts(join, rows, rate):
+    assert join(f"Plan UID,QA Date,GPR|1.2.3.1,{rows}").rates == {"1.2.3.1": rate}
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("0098,Lung,1.2.3.9,,Gamma", "no plan has its UID"),
+        ("0098,Lung 2,,,Gamma", "has that label or name"),
+        ("0098,,,,Gamma", "neither a UID"),
+        ("0099,Lung,,,Gamma", "no plan has its patient's ID"),
+        ("98,Lung,,,Gamma", "leading zeros"),
+        ("0098,Lung,,400,Gamma", "MU differ"),
+        ("0098,Lung,,,Summary (GC Analysis)", "not a gamma analysis"),
+    ],
+)
+def test_a_row_is_never_matched_by_guess(join, tmp_path, row, reason):
+    log = f"Patient ID,Plan,UID,MU,Summary Type,GPR|0097,Lung,,,Gamma,99|{row},91.2"
+    result = join(log, "--left-out", "left.csv")
+    assert result.returncode == 0 and result.rates == {"1.2.3.1": 99}
+    assert reason in result.stderr and "line 3 (rate 91.2)" in result.stderr and "1.2.3.2" in result.stderr
+    left_out = pd.read_csv(tmp_path / "left.csv", dtype=str, keep_default_na=False)
+    assert left_out[["log_line", "gpr", "id"]].to_numpy().tolist() == [["3", "91.2", ""], ["", "", "1.2.3.2"]]
+
+
+def test_two_plans_of_one_label_are_told_apart_only_by_mu(join, plans):
+    add_plan(plans, "1.2.3.3", "0097", "Lung", {1: 300})
+    result = join("MRN,Plan,MU,GPR|0097,Lung,,90|0097,Lung,300,96")
+    assert result.rates == {"1.2.3.3": 96} and "more than one plan:\n  line 2" in result.stderr
+
+
+def test_a_refused_plan_can_make_a_row_ambiguous(join, plans):
+    add_plan(plans, "1.2.3.3", "0097", "Lung", {1: None})
+    result = join("MRN,Plan,GPR|0097,Lung,90|0098,Lung,96")
+    assert result.returncode == 1 and result.rates == {"1.2.3.2": 96}
+
+
+def test_one_label_in_two_courses_is_ambiguous(join):
+    result = join("ID,Kurs,Plan,Gamma|0097,C1,Lung,90|0097,C2,Lung,99|0098,C1,Lung,96")
+    assert result.rates == {"1.2.3.2": 96} and "two courses" in result.stderr
+
+
+def test_verification_copies_lead_to_their_plans(join, plans):
+    for uid, source, relationship in [
+        ("1.2.3.4", "1.2.3.1", "VERIFIED_PLAN"),
+        ("1.2.3.5", "1.2.3.8", "VERIFIED_PLAN"),
+        ("1.2.3.6", "1.2.3.9", "PREDECESSOR"),
+    ]:
+        reference = item(ReferencedSOPInstanceUID=source, RTPlanRelationship=relationship)
+        add_plan(plans, uid, "phantom", "QA", {1: 100, 2: 150}, ReferencedRTPlanSequence=[reference])
+    result = join("Plan UID,GPR|1.2.3.4,91|1.2.3.1,99|1.2.3.8,92|1.2.3.9,93")
+    assert result.rates == {"1.2.3.1": 91, "1.2.3.5": 92}
+
+
+@pytest.mark.parametrize(("mu", "rates"), [(("100", "200"), [99, 90]), (("", ""), [90, 90])])
+def test_one_fraction_group_cannot_hide_anothers_failure(join, plans, mu, rates):
+    add_plan(plans, "1.2.3.7", "0099", "Boost", {1: 100}, {2: 200})
+    result = join(f"UID,MU,Date,GPR|1.2.3.7,{mu[0]},2021-01-01,99|1.2.3.7,{mu[1]},2021-02-01,90")
+    assert list(result.frame["gpr"]) == rates
+
+
+def test_other_headers_are_mapped_and_spot_checks_kept(join):
+    result = join(
+        "Nummer,Serie,Tag,Wert,Spot check,Notiz|0097,Lung,2/5/2020,93,yes,private|0098,Lung,3/5/2020,99,no,x",
+        *("--patient-column", "nummer", "--plan-column", "Serie", "--rate-column", "Wert"),
+        *("--date-column", "Tag", "--date-order", "dmy"),
+    )
+    assert result.frame.iloc[:, -3:].to_dict("list") == {
+        "gpr": [93, 99],
+        "qa_date": ["2020-05-02", "2020-05-03"],
+        "spot_check": ["yes", "no"],
+    }
+    assert "private" not in result.stdout
+
+
+def test_mixed_criteria_must_be_narrowed(join):
+    log = "UID,Distance (mm),GPR|1.2.3.1,2.0,90|1.2.3.1,3,98|1.2.3.2,3.0 mm,99"
+    assert '--where "Distance (mm)=3"' in join(log).stderr
+    assert join(log, "--where", "Distance (mm)=3").rates == {"1.2.3.1": 98, "1.2.3.2": 99}
+
+
+@pytest.mark.parametrize(
+    ("log", "cure"),
+    [
+        ("Patient ID,Plan Date,Energy,QA Date,Pass (%)|0097,2020-01-01,6X,2020-01-02,99", "--plan-column"),
+        ("UID,Result|1.2.3.1,99", "--rate-column"),
+        ("UID,gpr_3_3,gpr_2_2|1.2.3.1,99,95", "'gpr_3_3' or 'gpr_2_2'"),
+        ("UID,QA Date,GPR|1.2.3.1,2/5/2020,99", "--date-order"),
+        ("UID,GPR|1.2.3.1,passed", "line 2"),
+        ("UID,GPR|1.2.3.9,99", "matches a plan"),
+    ],
+)
+def test_a_log_that_cannot_be_joined_names_the_cure(join, log, cure):
+    result = join(log)
+    assert result.returncode == 1 and cure in result.stderr and not result.stdout
