@@ -1,4 +1,4 @@
 # @package method.objective.quantile
 _target_: riskfit.conformal.smooth.SortingQuantile
 dispersion: 0.1
-averaged: false  # true: the mean of two places, as in the published runs
+averaged: true  # the mean of two places, as in the published runs; false: the rank rule's place

@@ -2,7 +2,6 @@
 method:
   optimizer: {lr: 0.01}
   objective:
-    quantile: {averaged: true}
     temperature: 0.1
     size_weight: 0.5
     free_size: 1

@@ -20,16 +20,11 @@ from riskfit.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def uniform(rng: np.random.Generator, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """Draws from (0, 1] that are the same on every device."""
-    return torch.from_numpy(1 - rng.random(shape)).to(device)
-
-
 def draw_labels(plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
     """(n, draws) independent labels. A class of plausibility 0 is never drawn."""
     cumulative = plausibilities.double().cumsum(1)
-    points = uniform(rng, (len(cumulative), draws), cumulative.device) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, points)
+    shares = torch.from_numpy(1 - rng.random((len(cumulative), draws))).to(cumulative)  # in (0, 1]
+    return torch.searchsorted(cumulative, shares * cumulative[:, -1:])
 
 
 class Ambiguity(Component, ABC):
@@ -122,7 +117,7 @@ class ApproximateECDF(Ambiguity):
 
 
 class ECDF(ApproximateECDF):
-    """The ECDF correction with the Dvoretzky-Kiefer-Wolfowitz margin, which fails with probability `delta`."""
+    """The ECDF correction with the Dvoretzky-Kiefer-Wolfowitz margin. It fails with probability `delta`."""
 
     delta: Share
 

@@ -76,7 +76,7 @@ def from_logits(logits: Values) -> Tensor:
 
 
 def from_counts(counts: Values) -> Tensor:
-    """Plausibilities from (n, K) votes. A 0/1 matrix of several labels an example gives each an equal share."""
+    """Plausibilities from (n, K) votes. A 0/1 matrix gives each of an example's labels an equal share."""
     counts = as_floats(counts, "counts").double()
     if counts.ndim != 2 or (counts < 0).any():
         raise InputError("counts must have shape (examples, classes) and hold no negative value.")

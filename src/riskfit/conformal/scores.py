@@ -13,10 +13,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from riskfit.component import Component
-from riskfit.conformal.ambiguity import uniform
 
 _BLOCK = 2**17  # cells worked on at a time, so that the temporaries stay in the processor's cache
-_AROUND = torch.arange(-1024, 1025)  # fewer neighbouring floats than this ever share a logarithm
 
 
 class Score(Component, ABC):
@@ -46,8 +44,10 @@ class Thr(Score):
         # exp(-threshold) may round past a tied probability, so try the floats around it.
         guess = probabilities.new_tensor(math.exp(-threshold))
         bits = guess.view(torch.int64 if guess.dtype == torch.float64 else torch.int32)
-        nearby = (bits + _AROUND.to(bits)).view(guess.dtype)
-        return _at_least(probabilities, nearby[(_surprise(nearby) <= threshold).byte().argmax()])
+        reach = 3 + 2 * int(threshold)  # no more floats than this share a logarithm
+        nearby = bits.new_tensor(range(-reach, reach + 1)).add_(bits).view(guess.dtype)
+        scores = _surprise(nearby).tolist()
+        return _at_least(probabilities, nearby[next(i for i, s in enumerate(scores) if s <= threshold)])
 
 
 class APS(Score):
@@ -62,7 +62,7 @@ class APS(Score):
     def of_classes(self, probabilities: Tensor, rng: np.random.Generator, *, calibrating: bool) -> Tensor:
         def block(rows: Tensor, shares: Tensor) -> Tensor:
             falling, order = rows.sort(dim=1, descending=True, stable=True)
-            scores = self._of_sorted(falling.flip(1), shares, calibrating)
+            scores = self._conformities(falling.flip(1), shares, calibrating).neg_()
             return torch.empty_like(scores).scatter_(1, order.flip(1), scores)
 
         return _by_block(block, probabilities, self._shares(probabilities, rng))
@@ -71,24 +71,25 @@ class APS(Score):
         def block(rows: Tensor, shares: Tensor, label: Tensor) -> Tensor:
             rising, own = _rising(rows), rows.gather(1, label)
             place = torch.searchsorted(rising, own)
-            tied = _tied_with_next(rising, place)
-            later = torch.arange(rows.shape[1], device=rows.device) > label[tied]
-            place[tied] += ((rows[tied] == own[tied]) & later).sum(1, keepdim=True)
-            return self._at(rising, _mass_below(rising), place, shares, calibrating=True)[:, 0]
+            if len(tied := _tied_with_next(rising, place)):
+                later = torch.arange(rows.shape[1], device=rows.device) > label[tied]
+                place[tied] += ((rows[tied] == own[tied]) & later).sum(1, keepdim=True)
+            return self._conformities(rising, shares, calibrating=True, places=place).neg_()[:, 0]
 
         return _by_block(block, probabilities, self._shares(probabilities, rng), labels[:, None])
 
     def sets(self, probabilities: Tensor, threshold: float, rng: np.random.Generator) -> Tensor:
         def block(rows: Tensor, shares: Tensor) -> Tensor:
             rising, last = _rising(rows), rows.shape[1] - 1
-            left_out = (self._of_sorted(rising, shares, calibrating=False) > threshold).sum(1, keepdim=True)
-            least = rising.gather(1, left_out.clamp(max=last)).masked_fill(left_out > last, math.inf)
+            conformities = self._conformities(rising, shares, calibrating=False)
+            left_out = torch.searchsorted(conformities, torch.full_like(shares, -threshold))
+            least = rising.gather(1, left_out.clamp(max=last)).masked_fill_(left_out > last, math.inf)
             sets = _at_least(rows, least)
             # Where the cut falls among equal probabilities, the lowest class numbers get in.
-            tied = _tied_with_next(rising, (left_out - 1).clamp(min=0))
-            equal = rows[tied] == least[tied]
-            room = last + 1 - left_out[tied] - (rows[tied] > least[tied]).sum(1, keepdim=True)
-            sets[tied] &= ~equal | (equal.cumsum(1) <= room)
+            if len(tied := _tied_with_next(rising, (left_out - 1).clamp_(min=0))):
+                equal = rows[tied] == least[tied]
+                room = last + 1 - left_out[tied] - (rows[tied] > least[tied]).sum(1, keepdim=True)
+                sets[tied] &= ~equal | (equal.cumsum(1) <= room)
             return sets
 
         return _by_block(block, probabilities, self._shares(probabilities, rng))
@@ -96,27 +97,29 @@ class APS(Score):
     def _shares(self, probabilities: Tensor, rng: np.random.Generator) -> Tensor:
         """(n, 1): 1 - u, the share of a class's own mass that counts as below it."""
         shape = (len(probabilities), 1)
-        if self.randomised:
-            return 1 - uniform(rng, shape, probabilities.device)
-        return probabilities.new_zeros(shape, dtype=torch.float64)
+        return torch.from_numpy(rng.random(shape) if self.randomised else np.zeros(shape)).to(
+            probabilities.device
+        )
 
-    def _penalty(self, positions: Tensor) -> Tensor | float:
-        return 0.0
+    def _penalised(self, conformities: Tensor, positions: Tensor) -> Tensor:
+        return conformities
 
-    def _of_sorted(self, rising: Tensor, shares: Tensor, calibrating: bool) -> Tensor:
-        places = torch.arange(rising.shape[1], device=rising.device).expand_as(rising)
-        return self._at(rising, _mass_below(rising), places, shares, calibrating)
-
-    def _at(self, rising: Tensor, mass: Tensor, places: Tensor, shares: Tensor, calibrating: bool) -> Tensor:
-        """The scores at (n, m) places of the sorted rows. All paths end here, so they agree to the bit."""
-        own, below = rising.gather(1, places), mass.gather(1, places)
-        penalty = self._penalty(rising.shape[1] - places)
-        scores = penalty - (below + shares * own)
+    def _conformities(
+        self, rising: Tensor, shares: Tensor, calibrating: bool, places: Tensor | None = None
+    ) -> Tensor:
+        """Minus the scores of sorted rows, or of their (n, 1) `places`. All paths agree to the bit by it."""
+        classes = rising.shape[1]
+        below = torch.nn.functional.pad(rising, (1, -1)).cumsum(1, dtype=torch.float64)
+        if places is None:
+            own, positions = rising, torch.arange(classes, 0, -1, device=rising.device)
+        else:
+            own, below, positions = rising.gather(1, places), below.gather(1, places), classes - places
+        conformities = self._penalised((shares * own).add_(below), positions)
         if not (self.randomised or calibrating):
-            # The next float up turns the strict test of the crossing class into the common one.
-            crossing = (penalty - (below + own)).nextafter(scores.new_tensor(math.inf))
-            scores = scores.minimum(crossing)
-        return scores.masked_fill_(own == 0, math.inf)
+            # The next float down turns the strict test of the crossing class into the common one.
+            crossing = self._penalised(below + own, positions).nextafter(below.new_tensor(-math.inf))
+            conformities = conformities.maximum(crossing)
+        return conformities if own[:, 0].all() else conformities.masked_fill_(own == 0, -math.inf)
 
 
 class RAPS(APS):
@@ -125,20 +128,16 @@ class RAPS(APS):
     penalty: NonNegativeFloat
     free_classes: NonNegativeInt
 
-    def _penalty(self, positions: Tensor) -> Tensor:
-        return self.penalty * (positions - self.free_classes).clamp(min=0).double()
+    def _penalised(self, conformities: Tensor, positions: Tensor) -> Tensor:
+        return conformities.sub_(self.penalty * (positions - self.free_classes).clamp_(min=0).double())
 
 
 def _surprise(probabilities: Tensor) -> Tensor:
     return probabilities.double().log().neg_()
 
 
-def _mass_below(rising: Tensor) -> Tensor:
-    return torch.nn.functional.pad(rising[:, :-1], (1, 0)).cumsum(1, dtype=torch.float64)
-
-
 def _tied_with_next(rising: Tensor, places: Tensor) -> Tensor:
-    """The rows whose value at (n, 1) places is not below the next one, or is the last."""
+    """The rows whose value at (n, 1) places equals the next one."""
     last = rising.shape[1] - 1
     same = rising.gather(1, places) == rising.gather(1, (places + 1).clamp(max=last))
     return (same & (places < last)).nonzero()[:, 0]
@@ -159,6 +158,8 @@ def _at_least(rows: Tensor, least: Tensor) -> Tensor:
 def _by_block(work: Callable[..., Tensor], probabilities: Tensor, *columns: Tensor) -> Tensor:
     """`work` over blocks of rows, joined."""
     step = max(1, (_BLOCK if probabilities.is_cpu else 128 * _BLOCK) // probabilities.shape[1])
+    if len(probabilities) <= step:
+        return work(probabilities, *columns)
     blocks = zip(*(tensor.split(step) for tensor in (probabilities, *columns)), strict=True)
     first = work(*next(blocks))
     joined = first.new_empty(len(probabilities), *first.shape[1:])

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from fractions import Fraction
 from functools import lru_cache
 
 import torch
@@ -21,7 +22,7 @@ def _place(n: int, alpha: Level) -> int:
 
 @lru_cache(maxsize=64)
 def _published_places(n: int, alpha: Level) -> slice:
-    from_top = min(exact_level(alpha) * (n + 1) * (n - 1) / n, n - 1)
+    from_top = min(exact_level(alpha) * (n + 1) * (n - 1) / n, Fraction(n - 1))
     return slice(n - 1 - math.ceil(from_top), n - math.floor(from_top))
 
 

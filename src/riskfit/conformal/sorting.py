@@ -33,7 +33,7 @@ def wiring(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _arrays(*tensors: Tensor) -> tuple[Any, list[Any]]:
-    """The array library and operands for a loop of tiny steps: on the CPU NumPy's cost a fifth of PyTorch's."""
+    """The array library and operands for a loop of tiny steps, which on the CPU cost far less in NumPy."""
     if tensors[0].is_cpu:
         return np, [tensor.detach().numpy() for tensor in tensors]
     return torch, [tensor.detach() for tensor in tensors]
@@ -55,7 +55,7 @@ def _stack(library: Any, layers: list[Any]) -> Any:
 
 
 class _Blend(torch.autograd.Function):
-    """One autograd node for all layers. Each is a symmetric matrix, so the gradient is the blend in reverse."""
+    """One autograd node for all layers. Each is symmetric, so the gradient is the blend in reverse."""
 
     @staticmethod
     def forward(ctx: Any, partners: Tensor, weights: Tensor, values: Tensor) -> Tensor:

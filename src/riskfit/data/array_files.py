@@ -21,6 +21,7 @@ from riskfit.errors import InputError
 from riskfit.tables import read_table
 
 _RANKINGS = TypeAdapter(list[list[list[list[int]]]])
+_SEPARATORS = str.maketrans(",;", "  ")
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -46,7 +47,7 @@ def _read_text(path: Path) -> np.ndarray:
     """Bare numbers as NumPy writes them, or else a table under a row of column names."""
     try:
         with warnings.catch_warnings(action="ignore"):  # an empty file has its own message
-            return np.loadtxt(path.read_text(encoding="utf-8-sig").replace(",", " ").splitlines())
+            return np.loadtxt(path.read_text(encoding="utf-8-sig").translate(_SEPARATORS).splitlines())
     except ValueError:
         table = read_table(path)
         return np.column_stack([table.numbers(name) for name in table.columns])

@@ -90,7 +90,7 @@ class Examples:
 
     @property
     def strata(self) -> np.ndarray:
-        """One stratum: the guarantee is for calibration and test rows drawn without a look at their labels."""
+        """One stratum: the guarantee is for rows that are split without a look at their labels."""
         return np.zeros_like(self.units)
 
     def text(self, column: str) -> np.ndarray:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 class _TableExamples(Examples):
     table: Table
     roles: Roles
+    day_first: bool | None
 
     @property
     def ids(self) -> np.ndarray:
@@ -40,7 +41,11 @@ class _TableExamples(Examples):
         column = column or self.roles.date
         if not column:
             return self.table.lines
-        times = self.table.dates(column) if self.table.is_date(column) else self.table.numbers(column)
+        times = (
+            self.table.dates(column, self.day_first)
+            if self.table.is_date(column)
+            else self.table.numbers(column)
+        )
         if (blank := pd.isna(times)).any():
             raise InputError(
                 f"{self.table.path}: '{column}' is blank on {line_list(self.table.lines[blank])}. "
@@ -49,7 +54,7 @@ class _TableExamples(Examples):
         return times
 
 
-def table_examples(table: Table, roles: Roles) -> Examples:
+def table_examples(table: Table, roles: Roles, day_first: bool | None = None) -> Examples:
     """Numbers as they are, NaN where blank, and a 0/1 column for each level of a category."""
     blank = table.text(roles.target) == ""
     if blank.all():
@@ -69,6 +74,7 @@ def table_examples(table: Table, roles: Roles) -> Examples:
         notes=roles.describe(),
         table=table,
         roles=roles,
+        day_first=day_first,
     )
 
 

@@ -31,7 +31,7 @@ class Tally:
         return sums.drop(columns="rows").div(sums["rows"], axis=0)
 
     def details(self) -> dict[str, np.ndarray]:
-        return {key: value.numpy() for key, value in self.overall.compute().items()}
+        return {key: value.numpy() for key, value in self.overall.figures().items()}
 
     def metrics(self) -> dict[str, float]:
         """Flat. Groups go by number from 1, as a name may not be a valid key."""

@@ -95,7 +95,7 @@ def _load(settings: Settings) -> Examples:
 
 
 def _plans(examples: Examples, settings: Settings) -> list[Plan]:
-    """One model serves every fold where the data has its own training set. Otherwise each fold has its own."""
+    """One model serves every fold if the data has its own training set. Otherwise each fold trains one."""
     folds = settings.split.folds(examples, settings.seed)
     if examples.scored or examples.training_rows:
         return [Plan(np.arange(examples.training_rows), folds)]
@@ -123,7 +123,8 @@ def _models(
             for index, plan in enumerate(plans):
                 rng = np.random.default_rng([settings.seed, index, _TRAINING, member])
                 torch.manual_seed(int(rng.integers(2**63)))
-                yield member, plan, *settings.method.probabilities(examples, plan.train, settings, bar)
+                probabilities, losses = settings.method.probabilities(examples, plan.train, settings, bar)
+                yield member, plan, probabilities, losses
 
 
 def _predict(
@@ -176,8 +177,9 @@ def _protocol(examples: Examples, plans: list[Plan], settings: Settings) -> str:
     if examples.scored:
         return f"Splits: {splits}. In the first, {sizes}. The spread (sd) is across repeats."
     return (
-        f"Models: {len(plans) * settings.members}. Splits: {splits}. In the first, {len(plans[0].train):,} rows "
-        f"train, {sizes}. The spread (sd) is across {'members' if settings.members > 1 else 'repeats'}."
+        f"Models: {len(plans) * settings.members}. Splits: {splits}. In the first, "
+        f"{len(plans[0].train):,} rows train, {sizes}. "
+        f"The spread (sd) is across {'members' if settings.members > 1 else 'repeats'}."
     )
 
 

@@ -24,7 +24,7 @@ def set_metrics(sets: Values, labels: Values, groups: Groups = ()) -> dict[str, 
     sets = _as_sets(sets)
     metric = SetMetrics(sets.shape[1], groups).to(sets.device)
     metric.update(sets, labels)
-    return metric.compute()
+    return metric.figures()
 
 
 def _as_sets(values: Values) -> Tensor:
@@ -78,6 +78,10 @@ class SetMetrics(Metric):
         self.touched.index_add_(0, labels, (sets @ self.members.T.to(sets)).clamp(max=1))
 
     def compute(self) -> dict[str, Tensor]:
+        return self.figures()
+
+    def figures(self) -> dict[str, Tensor]:
+        """This process's result in fixed shapes. torchmetrics squeezes those of a lone group in `compute`."""
         members = self.members.to(self.included)
         covered, sizes = self.included.diagonal(), self.included.sum(1)
         total, in_group = self.examples.sum(), members @ self.examples

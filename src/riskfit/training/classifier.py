@@ -14,7 +14,7 @@ from riskfit.errors import InputError
 
 @dataclass
 class Epoch:
-    """The training set as Lightning's only batch. A call of `training_step` costs as much as a small update."""
+    """The training set as Lightning's only batch. Each `training_step` costs as much as an update."""
 
     inputs: Tensor
     targets: Tensor  # (n,) classes or (n, K) plausibilities
