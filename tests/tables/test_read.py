@@ -115,6 +115,11 @@ def test_duplicate_and_empty_headers(read):
         table.find("gpr")
 
 
+@pytest.mark.parametrize("expect", [(), ["3/2"]])
+def test_a_criterion_as_a_column_name(read, expect):
+    assert read("id,MU,3/2\nA,100,99\n", expect).rates("3/2") == [99]
+
+
 def test_names(read):
     assert normal_name(" Plan_ID") == normal_name("plan id") == normal_name("PlanID")
     assert normal_name("area_1_5") != normal_name("area_15")

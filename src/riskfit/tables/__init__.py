@@ -1,8 +1,8 @@
 """Tables as clinics keep them."""
 
-from riskfit.tables.names import is_personal, normal_name
+from riskfit.tables.names import is_patient_id, is_personal, normal_name
 from riskfit.tables.read import read_table
-from riskfit.tables.roles import Roles, assign_roles, find_id
+from riskfit.tables.roles import Roles, assign_roles, checked_id, find_date, find_id
 from riskfit.tables.table import Table
 from riskfit.tables.write import write_csv
 
@@ -10,7 +10,10 @@ __all__ = [
     "Roles",
     "Table",
     "assign_roles",
+    "checked_id",
+    "find_date",
     "find_id",
+    "is_patient_id",
     "is_personal",
     "normal_name",
     "read_table",

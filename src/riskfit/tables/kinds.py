@@ -26,6 +26,7 @@ NOT_FEATURES = {
     ),
     "a setting of the measurement": (
         r"^(threshold|distance|use global|use van dyk)( %| mm)?$|^(summary|comparison) type$"
+        r"|^(norm dose|daily corr)"
     ),
     "an identifier": (
         r"\b(id|uid|uuid|guid|accession|serial|filename|file path)\b|(plan|instance|case)u?id\b"

@@ -48,7 +48,7 @@ def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> Header:
         labels = [name for name in names if not _is_value(name)]
         if labels and labels[0].endswith(":") and not labels[-1].endswith(":"):
             labels = labels[:1]  # "Machine:, TB1, Exported by:, AB" is a title
-        fit = (len(wanted.intersection(map(normal_name, labels))), len(set(labels)))
+        fit = (len(wanted.intersection(map(normal_name, names))), len(set(labels)))
         # Of a header in two rows, the lower names the columns that the upper only groups.
         fills_gaps = any(name and not upper for name, upper in zip(names, best.names, strict=False))
         lower = place == best.row + 1 and fills_gaps and len(labels) == sum(map(bool, names))
@@ -106,7 +106,8 @@ def _header(path: Path, grid: Grid, expect: Sequence[str]) -> Header:
             row for row in rows[: header.row] if sum(map(bool, row)) >= max(3, grid.filled[header.row])
         ]
         below_plans = any(_VALUE.fullmatch(cell) for row in as_wide if ":" not in row[0] for cell in row)
-        if below_plans or len(values) >= header.fit[1] or not all(map(str.isdigit, values)):
+        like_names = all(re.fullmatch(r"\d\d?(/\d|%)?", value) for value in values)  # such as 3/2
+        if below_plans or len(values) >= header.fit[1] or not like_names:
             raise InputError(f"{path} has no row of column names. Add one above the first plan.")
     # In a header of two rows, a cell merged over both has its text in the upper one.
     above = [" ".join(cell.split()) for cell in rows[header.row - 1]]

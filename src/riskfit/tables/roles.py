@@ -16,7 +16,7 @@ from riskfit.tables.table import Table
 MAX_LEVELS = 30
 MAX_KNOWN_LEVELS = 300  # of a column that its name shows to be a category
 _PERSONAL = "about a person"
-_FULL_NAME = re.compile(r"[^\W\d]{2}(\^|, ?)[^\W\d]")  # Doe^Jane or Doe, Jane
+_FULL_NAME = re.compile(r"[^\W\d]{2}\^[^\W\d]|^[^\W\da-z]\D+, ?[^\W\da-z]\D*$")  # Doe^Jane or Doe, Jane
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ def assign_roles(
 ) -> Roles:
     """Sort a table's columns. `features` replaces the default choice of features."""
     target, group = table.find(target), table.find(group) if group else None
-    id = table.find(id) if id else find_id(table)
+    id = checked_id(table, id) if id else find_id(table)
     asked = list(dict.fromkeys(map(table.find, features or [])))
-    _check_choices(table, target, id, asked)
+    _check_choices(table, target, asked)
 
     rest = [name for name in table.columns if name not in (target, id, group, *asked)]
     reasons = {
@@ -82,16 +82,23 @@ def assign_roles(
     categorical = [name for name in chosen if name not in numeric]
     places = [name for name in table.columns if _is(name, kinds.PLACE) and name != target]
     breakdown = [name for name in places if not _why_no_category(table, name)]
-    return Roles(target, id, group, _find_date(table), numeric, categorical, breakdown, set_aside)
+    return Roles(target, id, group, find_date(table), numeric, categorical, breakdown, set_aside)
 
 
-def _check_choices(table: Table, target: str, id: str | None, features: list[str]) -> None:
-    for name in filter(None, [target, id, *features]):
-        if _names_people(table, name):
-            raise InputError(
-                f"{table.path}: column '{name}' seems to hold people's names or birth dates, which must "
-                "reach no model or output. Choose another column, or rename this one if it holds neither."
-            )
+def checked_id(table: Table, name: str) -> str:
+    """The column as the table spells it, if its cells may be shown or saved."""
+    name = table.find(name)
+    if _names_people(table, name):
+        raise InputError(
+            f"{table.path}: column '{name}' seems to hold people's names or birth dates, which must reach "
+            "no model or output. Choose another column, or rename this one if it holds neither."
+        )
+    return name
+
+
+def _check_choices(table: Table, target: str, features: list[str]) -> None:
+    for name in (target, *features):
+        checked_id(table, name)
     if target in features:
         raise InputError(f"'{target}' is the target, so it cannot be a feature. Remove it from the features.")
     for name in features:
@@ -154,7 +161,7 @@ def _why_no_category(table: Table, name: str) -> str | None:
     return None if count else "empty"
 
 
-def _find_date(table: Table) -> str | None:
+def find_date(table: Table) -> str | None:
     """A date named for the measurement, else one that is named for no other event."""
     named = [name for name in table.columns if _is(name, kinds.DATE) or _is(name, kinds.MEASURED)]
     dates = [name for name in named if not is_name_or_birth(name) and _holds_dates(table, name)]
