@@ -9,10 +9,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.harness import Job
 from plan_builder import write_vmat
 from rtplan_complexity import calculate_plan_metrics, parse_rtplan
 
-from benchmarks.harness import Job
 from riskfit.plans import MachineProfile
 from riskfit.plans.reader import read_plans
 

@@ -24,6 +24,12 @@ def test_masking(name, text, expected):
     assert masked(text, identifiers([name], ["0073/049"], "19570314", system="Monaco")) == expected
 
 
+def test_a_value_that_runs_on_into_the_patients_name_is_cut(tmp_path):
+    content = write(random_vmat(uid="1.2.34"), tmp_path / "plan").read_bytes()
+    (tmp_path / "plan").write_bytes(content.replace(b"\x06\0\0\x001.2.34", b"\x50\0\0\x001.2.34"))
+    assert read_plans([tmp_path])[0].id.strip() == "1.2.34"
+
+
 def test_nothing_of_the_patient_reaches_an_output(riskfit, tmp_path):
     folder = tmp_path / "plans" / "Quillfeather_Zenobia"
     dataset = random_vmat(1, label="Zenobia_19570314")

@@ -40,10 +40,10 @@ class Item:
         return element.value.strip(_PADDING) if element is not None and element.value else b""
 
     def text(self, keyword: str) -> str:
-        return " ".join(decode_bytes(self.raw(keyword), self._encodings, TEXT_VR_DELIMS).split())
+        return " ".join(_shown(decode_bytes(self.raw(keyword), self._encodings, TEXT_VR_DELIMS)).split())
 
     def code(self, keyword: str) -> str:
-        return self.raw(keyword).decode("ascii", "replace").upper()
+        return _shown(self.raw(keyword).decode("ascii", "replace")).upper()
 
     def number(self, keyword: str) -> float:
         """NaN if the element is absent or empty."""
@@ -70,6 +70,13 @@ class Item:
             element.is_raw and len(element.value or b"") < element.length < _UNDEFINED_LENGTH
             for element in self._elements.values()
         )
+
+
+def _shown(text: str) -> str:
+    """A damaged length makes a value run on into the next elements, whose tags hold a zero byte."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else " " for letter in text.partition("\0")[0])
 
 
 def _item_elements(sequence: Any) -> Iterable[Iterable[Any]]:

@@ -118,8 +118,9 @@ def _plan_class(header: Item, meta: Dataset) -> str:
     sop_class = own or announced
     if not re.fullmatch(r"[\d.]{1,64}", sop_class):
         raise Refusal(_DAMAGED)
-    if {own, announced} & _PLAN_CLASSES or header.code("Modality") == "RTPLAN":
+    if {own, announced} & _PLAN_CLASSES or header.code("Modality") == "RTPLAN" or header.raw("RTPlanLabel"):
         return sop_class
-    if header.is_cut_short():
+    name = UID(sop_class).name
+    if header.is_cut_short() or (name == sop_class and not header.raw("Modality")):  # it could be anything
         raise Refusal(_DAMAGED)
-    raise _NotAPlan(f"it is not an RT Plan but {UID(sop_class).name}")
+    raise _NotAPlan(f"it is not an RT Plan but {name}")
