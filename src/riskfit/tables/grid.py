@@ -47,19 +47,20 @@ def gather(path: Path, blocks: Iterable[tuple[np.ndarray, pa.ListArray]]) -> Gri
     for lines, rows in blocks:
         cells = pc.utf8_trim(rows.flatten(), _PADDING)
         offsets = rows.offsets.to_numpy()
-        used = pc.binary_length(cells).to_numpy() > 0
-        filled = np.diff(np.concatenate([[0], used.cumsum()])[offsets])
+        used = np.flatnonzero(pc.binary_length(cells).to_numpy() > 0)
+        used_before = np.searchsorted(used, offsets)
+        filled = np.diff(used_before)
         kept = filled > 0
         if not kept.any():
             continue
         starts, lengths = offsets[:-1][kept], np.diff(offsets)[kept]
-        reach = (np.arange(len(used)) - np.repeat(offsets[:-1], np.diff(offsets)))[used].max() + 1
+        reach = (used[used_before[1:][kept] - 1] - starts).max() + 1  # up to the last filled cell of any row
         height, width = height + len(starts), max(width, reach)
         check_size(path, height, MAX_ROWS, "rows")
         check_size(path, width, MAX_COLUMNS, "columns")
         check_size(path, height * width, MAX_CELLS, "cells")
         cells = pa.concat_arrays([cells, pa.array([""])])
-        parts.append([cells.take(np.where(j < lengths, starts + j, len(used))) for j in range(reach)])
+        parts.append([cells.take(np.where(j < lengths, starts + j, len(cells) - 1)) for j in range(reach)])
         counts.append(np.stack([lines[kept], lengths, filled[kept]]))
     columns = [
         pa.chunked_array([part[j] if j < len(part) else pa.repeat("", len(part[0])) for part in parts])

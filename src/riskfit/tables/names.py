@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _PATIENT = r"(patient(en|e|s)?|paciente|paziente|pat|pt)"
 _NAME_OR_BIRTH = re.compile(
@@ -33,6 +34,7 @@ def normal_name(text: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 
+@lru_cache(maxsize=8192)
 def words(name: str) -> str:
     """A name as lower-case words for patterns to search: `QADate_3%/2mm` is `qa date 3 % / 2 mm`."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", _plain(name))
