@@ -32,7 +32,8 @@ def misbehave(act):
     if act == "exit":  # as Lightning does after SIGTERM
         raise SystemExit
     if act == "wait":
-        Path(f"waiting-{os.environ.get('SLURM_JOB_ID', os.getpid())}").touch()
+        job = os.path.expandvars("${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}")
+        Path(f"waiting-{job}").touch()
         deadline = time.monotonic() + 120
         while not Path("go").exists() and time.monotonic() < deadline:
             time.sleep(0.05)

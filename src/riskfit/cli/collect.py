@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from riskfit.experiment.runs import Damaged, find_runs
-    from riskfit.experiment.store import Tracking
+    from riskfit.experiment.store import Tracking, hide_password
     from riskfit.progress import progress_bar
 
     records = find_runs(arguments.folder)
@@ -40,5 +40,5 @@ def run(arguments: argparse.Namespace) -> int:
                 counts["damaged"] += 1
             bar.update()
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    log.info("Runs: %s. The store is %s", tally, tracking.hide_password(tracking.uri))
+    log.info("Runs: %s. The store is %s", tally, hide_password(tracking.uri))
     return 1 if counts["damaged"] else 0

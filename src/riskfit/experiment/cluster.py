@@ -53,20 +53,17 @@ def _alive(tasks: list[submitit.Job]) -> set[str]:
 
 def _wait(tasks: dict[Path, submitit.Job]) -> None:
     start = time.monotonic()
-    last_seen = dict.fromkeys(tasks, start)
-    while last_seen:
+    gone_since: dict[Path, float] = {}
+    while tasks:
         time.sleep(min(0.5 + (time.monotonic() - start) / 30, 30))  # a long wait spares the controller
-        alive = _alive([tasks[folder] for folder in last_seen])
-        for folder in list(last_seen):
+        alive, now = _alive(list(tasks.values())), time.monotonic()
+        for folder, task in list(tasks.items()):
             record = runs.read_record(folder)
-            running = tasks[folder].job_id in alive
-            if record.status == "finished" or (record.status == "failed" and not running):
-                del last_seen[folder]
-            elif running:
-                last_seen[folder] = time.monotonic()
-            elif time.monotonic() - last_seen[folder] > _GRACE:
-                _fail(folder, record, tasks[folder])
-                del last_seen[folder]
+            # A job that failed but is still in the queue may yet be requeued.
+            if record.status == "finished" or (record.status == "failed" and task.job_id not in alive):
+                del tasks[folder]
+            elif task.job_id not in alive and now - gone_since.setdefault(folder, now) >= _GRACE:
+                _fail(folder, record, tasks.pop(folder))
 
 
 def _fail(folder: Path, record: runs.Record, task: submitit.Job) -> None:

@@ -55,6 +55,20 @@ def _open_hydra(config_path: str | None, config_dir: str | None) -> Hydra:
     return Hydra.create_main_hydra2("riskfit", search_path)
 
 
+@contextmanager
+def _hydra_printing() -> Iterator[None]:
+    """Hydra answers some flags through the root logger, and would leave it set up for that."""
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    try:
+        with redirect_stdout(io.StringIO()) as text:
+            yield
+    finally:
+        root.setLevel(level)
+        root.handlers = handlers
+    print(text.getvalue(), end="")
+
+
 def _keys(config: Any, prefix: str = "") -> Iterator[str]:
     for key, value in config.items():
         yield f"{prefix}{key}"
@@ -86,30 +100,18 @@ class Command:
     def answer_query(self) -> bool:
         """Serve the flags that print something and run nothing. False if there is none."""
         flags = self.flags
-        with self.explained(self.overrides):
+        with self.explained(self.overrides), _hydra_printing():
             if flags.hydra_help:
                 self.hydra.hydra_help(self.name, self.parser, flags)
             elif flags.cfg:
                 self.hydra.show_cfg(self.name, self.overrides, flags.cfg, flags.package, flags.resolve)
             elif flags.info:
-                print(self._info(), end="")
+                self.hydra.show_info(flags.info, self.name, self.overrides)
             elif flags.shell_completion:
                 raise InputError("Hydra's shell completion does not work under a subcommand.")
             else:
                 return False
         return True
-
-    def _info(self) -> str:
-        """Hydra prints it through the root logger, which it would leave at DEBUG."""
-        root = logging.getLogger()
-        level, handlers = root.level, root.handlers[:]
-        try:
-            with redirect_stdout(io.StringIO()) as text:
-                self.hydra.show_info(self.flags.info, self.name, self.overrides)
-        finally:
-            root.setLevel(level)
-            root.handlers = handlers
-        return text.getvalue()
 
     def compose(self) -> DictConfig:
         """The config of a single run, or the part that all jobs of a sweep share."""

@@ -75,6 +75,7 @@ def _run(launcher: Launcher, folders: Sequence[Path]) -> None:
 
 def _across_cores(launcher: JoblibLauncher, folders: list[Path]) -> None:
     import joblib
+    from joblib.externals.loky import get_reusable_executor
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     asked = joblib.effective_n_jobs(launcher.joblib["n_jobs"])
@@ -98,3 +99,4 @@ def _across_cores(launcher: JoblibLauncher, folders: list[Path]) -> None:
                 if len(suspects) == 1 or not survives([folder]):
                     job.fail(folder, runs.read_record(folder), "It was killed, perhaps for lack of memory.")
                 folders.remove(folder)
+    get_reusable_executor(reuse=True).shutdown()  # or a later sweep would get workers with a stale folder

@@ -25,15 +25,24 @@ def _typed(record: Record) -> list[str]:
 
 
 def _traits(record: Record) -> dict[str, str]:
-    """All that can set a run apart, except its seed and the settings that follow it."""
-    seed = record.config.get("seed")
-    settings = {
-        key: _text(value)
-        for key, value in flatten(record.config)
-        if key != "seed" and not (key.endswith(".seed") and value == seed and key not in _typed(record))
-    }
+    """All that can set a run apart."""
+    settings = {key: _text(value) for key, value in flatten(record.config)}
     data = digest(record.inputs)[:6] if record.inputs else ""
     return record.choices | settings | record.choices | {"data": data}
+
+
+def _without_seeds(traits: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Drop `seed`, and any setting such as `dataset.seed` that follows it in all runs on a dataset."""
+    independent = {
+        (trait.get("dataset"), key)
+        for trait in traits
+        for key, value in trait.items()
+        if key.rpartition(".")[2] != "seed" or value != trait.get("seed")
+    }
+    return [
+        {key: value for key, value in trait.items() if (trait.get("dataset"), key) in independent}
+        for trait in traits
+    ]
 
 
 def label(records: Sequence[Record]) -> list[dict[str, str]]:
@@ -41,7 +50,7 @@ def label(records: Sequence[Record]) -> list[dict[str, str]]:
 
     A choice such as `method=cqr` changes many settings; those are left out, as they tell nothing more.
     """
-    traits = [_traits(record) for record in records]
+    traits = _without_seeds([_traits(record) for record in records])
     wanted = dict.fromkeys([*_MAIN, *(key for record in records for key in _typed(record))])
     keys = dict.fromkeys([*wanted, *(key for trait in traits for key in trait)])
 
@@ -82,7 +91,7 @@ def name_jobs(records: Sequence[Record]) -> list[str]:
 
 def name_single(record: Record) -> str:
     """The method, the dataset and whatever else was typed."""
-    traits = _traits(record) | {"seed": _text(record.config.get("seed"))}
+    traits = _traits(record)
     labels = {key: traits.get(key, "") for key in ("method", "dataset", *_typed(record))}
     return _name(labels | {key: PurePath(labels[key]).name for key in record.inputs if key in labels})
 

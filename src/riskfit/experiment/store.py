@@ -52,8 +52,9 @@ class Tracking(Component):
         path = self.uri.removeprefix("sqlite:///")
         return None if re.match(r"[\w+]+:/", path) else Path(path).expanduser().resolve()
 
-    def hide_password(self, text: str) -> str:
-        return re.sub(r"://[^/\s]*@", "://", text)
+
+def hide_password(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def sqlite_uri(database: Path) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from riskfit.errors import InputError
 from riskfit.experiment import runs
-from riskfit.experiment.store import Tracking
+from riskfit.experiment.store import Tracking, hide_password
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _warn(tracking: Tracking, root: Path, reason: str) -> None:
         tracking.experiment,
     ]
     log.warning("warning: %s No result is lost. To log later:", reason or "Logging to MLflow was cut short.")
-    log.warning("  %s", tracking.hide_password(shlex.join(retry)))
+    log.warning("  %s", hide_password(shlex.join(retry)))
 
 
 def _serve() -> None:

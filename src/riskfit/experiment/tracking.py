@@ -77,9 +77,7 @@ class Logbook:
             if "ConnectionPool" in reason:
                 reason = "the server does not answer"
             raise InputError(
-                self.tracking.hide_password(
-                    f"Cannot log to MLflow at {self.tracking.uri}: {reason.rstrip('.')}."
-                )
+                store.hide_password(f"Cannot log to MLflow at {self.tracking.uri}: {reason.rstrip('.')}.")
             ) from error
 
     def _open_experiment(self, name: str) -> str:

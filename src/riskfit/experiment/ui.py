@@ -1,6 +1,7 @@
 """The MLflow UI, on loopback."""
 
 import http.client
+import json
 import logging
 import os
 import signal
@@ -12,7 +13,6 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-from urllib.parse import urlencode
 
 from riskfit.errors import InputError
 from riskfit.experiment import store
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 HOST, USUAL_PORT = "127.0.0.1", 5000
 # Without these the server starts a dozen more processes, for features that riskfit does not use.
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+# MLflow's chat panel cannot be turned off, and would run shell commands for anyone who can reach the port.
+_CONTAINED = {"MLFLOW_ENABLE_ASSISTANT_SANDBOX": "true"}
 _COLUMNS = ("sensitivity", "specificity", "coverage", "width", "miss_bound", "accuracy", "size")
 
 
@@ -32,18 +34,33 @@ def _free_port(wanted: int | None) -> int:
     raise InputError(f"Port {wanted} is in use or not allowed. Choose another, or leave --port out.")
 
 
+def _view(metrics: list[str]) -> str:
+    """A saved view of the table of runs. Without one the UI shows no metric, and folds a sweep into a line."""
+    widths = {"attributes.`Run Name`": 300} | {f"metrics.`{name}`": 115 for name in metrics}
+    view = {
+        "selectedColumns": [*list(widths)[1:], "tags.`data.simulated`"],
+        "columnOrder": list(widths),
+        "columnWidths": widths,
+        "orderByKey": "tags.`mlflow.runName`",  # any order but the start time unfolds the sweeps
+        "orderByAsc": True,
+    }
+    return json.dumps(view)
+
+
 def _runs_page(database: Path) -> str:
-    """The runs of the experiment last logged to. The UI would open on a page for language models."""
-    with closing(sqlite3.connect(database, timeout=30)) as connection:
+    """The address of the runs of the experiment last logged to, in a view saved for the purpose."""
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         latest = connection.execute(
             "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC LIMIT 1"
         ).fetchone()
+        if latest is None:
+            raise InputError(f"{database} holds no runs. `riskfit train` or `riskfit collect` adds them.")
         logged = {key for (key,) in connection.execute("SELECT DISTINCT key FROM latest_metrics")}
-    if latest is None:
-        raise InputError(f"{database} holds no runs. `riskfit train` or `riskfit collect` adds them.")
-    columns = [*(f"metrics.`{name}`" for name in _COLUMNS if name in logged), "params.`dataset`"]
-    query = urlencode({"workflowType": "machine_learning", "selectedColumns": ",".join(columns)})
-    return f"/#/experiments/{latest[0]}/runs?{query}"
+        connection.execute(
+            "REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?)",
+            (latest[0], "mlflow.sharedViewState.riskfit", _view([key for key in _COLUMNS if key in logged])),
+        )
+    return f"/#/experiments/{latest[0]}/runs?workflowType=machine_learning&viewStateShareKey=riskfit"
 
 
 def _answers(port: int) -> bool:
@@ -57,7 +74,7 @@ def serve(tracking: store.Tracking, port: int | None) -> None:
     """Print the link once the server answers, and run until interrupted."""
     database = tracking.database
     if database is None:
-        address = tracking.hide_password(tracking.uri)
+        address = store.hide_password(tracking.uri)
         raise InputError(f"Runs are tracked at {address}, which has its own UI. For a file, give --uri FILE.")
     if not database.is_file():
         raise InputError(f"There is no store at {database}. `riskfit train` or `riskfit collect` makes it.")
@@ -76,7 +93,7 @@ def serve(tracking: store.Tracking, port: int | None) -> None:
     command += ["--host", HOST, "--port", str(port), "--workers", "1"]
     log.info("Starting the MLflow UI. Ctrl-C stops it.")
     with tempfile.TemporaryFile("w+", errors="replace") as output:
-        environment = os.environ | store.OFFLINE | _LEAN
+        environment = os.environ | store.OFFLINE | _LEAN | _CONTAINED
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output, process_group=0)
         try:
             while server.poll() is None and not _answers(port):

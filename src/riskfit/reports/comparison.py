@@ -15,8 +15,9 @@ _TABLES = [
     (
         "Prospective: the cut-off is fixed before the test plans are seen",
         "sensitivity",
-        [*_TRIAGE, "coverage", "coverage_failing", "width", "validation_mse", *_GUARANTEE],
+        [*_TRIAGE, *_GUARANTEE],
     ),
+    ("Intervals and fit", "width", ["coverage", "coverage_failing", "width", "validation_mse"]),
     (
         "Retrospective: the best cut-off in hindsight, which no clinic can use",
         "retrospective_sensitivity",
@@ -125,6 +126,7 @@ def tables(rows: list[Row]) -> list[Table]:
         if (members := [row for row in rows if row.has(needed)])
     ]
     others = [row for row in rows if not any(row.has(needed) for _, needed, _ in _TABLES)]
+    found = [table for table in found if len(table.header) > table.label_count]
     return found + ([_table("Other runs", others, _metrics(others))] if others else [])
 
 

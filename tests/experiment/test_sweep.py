@@ -1,0 +1,130 @@
+"""Sweeps on one machine: failures, signals and resuming."""
+
+import shlex
+import shutil
+import signal
+
+import joblib
+import pytest
+from fake_study import HERE, TRACKED, TRAIN, calls, finish, logged, metric, start, statuses, wait_for
+
+SWEEP = (*TRAIN, "-m", "hydra.sweep.dir=sweep")
+JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+
+
+def test_a_sweep_names_its_runs_and_prints_its_table(riskfit, tmp_path):
+    done = riskfit(*SWEEP, "method=first,second", "seed=0,1", "method.act=warn")
+
+    assert done.returncode == 0
+    assert set(statuses("sweep")) == {"first seed=0", "first seed=1", "second seed=0", "second seed=1"}
+    assert "second 2 0.90 ± 0.00 0.75 ± 0.05" in " ".join(done.stdout.split())
+    assert "(simulated data)" in done.stdout
+    assert done.stderr.count("a column is constant") == 1
+
+
+def test_a_config_can_hold_the_sweep(riskfit, tmp_path):
+    shutil.copytree(HERE / "conf", tmp_path / "my")
+    (tmp_path / "my/grid.yaml").write_text(
+        "defaults: [study, _self_]\nhydra: {mode: MULTIRUN, sweeper: {params: {epochs: '1,2'}}}"
+    )
+    assert riskfit(*TRAIN, "-cd", "my", "-cn", "grid", "method.skill=0.1,0.2").returncode == 0
+    assert "first epochs=2 skill=0.1" in statuses("outputs")
+    assert len(calls(tmp_path)) == 4
+
+
+def test_every_failure_is_named_with_its_log_and_the_rest_finish(riskfit, tmp_path):
+    done = riskfit(*SWEEP, "method.act=raise,refuse,exit,null")
+
+    assert done.returncode == 1
+    assert "3 of 4 jobs failed" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert list(metric("sweep", "certified")) == ["first act=null"]
+    logs = dict(line.strip().split(": ") for line in done.stderr.splitlines() if line.endswith("train.log"))
+    assert "Traceback" in (tmp_path / logs["first act=raise"]).read_text()
+    assert "No plan fails." in (tmp_path / logs["first act=refuse"]).read_text()
+    assert "SIGTERM" in (tmp_path / logs["first act=exit"]).read_text()
+
+
+@pytest.mark.parametrize("subdir", ["", "${hydra.job.num}"])
+def test_a_resumed_sweep_does_what_is_missing_or_changed(riskfit, tmp_path, subdir):
+    def newly_run(*words):
+        (tmp_path / "calls.txt").write_text("")
+        done = riskfit(*SWEEP, "-cd", "my", "dataset.path=data.txt", f"hydra.sweep.subdir={subdir}", *words)
+        assert done.returncode == 0
+        return calls(tmp_path)
+
+    shutil.copytree(HERE / "conf", tmp_path / "my")
+    (tmp_path / "data.txt").write_text("0")
+    assert newly_run("method=first,second") == ["0.5 0", "0.7 0"]
+    assert newly_run("method=first,second") == []
+    min((tmp_path / "sweep").glob("*/metrics.json")).unlink()
+    assert newly_run("method=first,second") == ["0.5 0"]
+    (tmp_path / "my/method/second.yaml").write_text("skill: 0.8\nact: null")
+    assert newly_run("method=first,second") == ["0.8 0"]
+    (tmp_path / "data.txt").write_text("0.1")
+    assert newly_run("method=first,second") == ["0.5 0", "0.8 0"]
+
+
+def test_a_sweep_that_grows_keeps_its_jobs_apart(riskfit, tmp_path):
+    riskfit(*SWEEP, "method=second")
+    grown = riskfit(*SWEEP, "seed=1,0", "method=first,second")
+    fresh = riskfit(*SWEEP, "seed=1,0", "method=first,second", "hydra.sweep.dir=fresh")
+
+    assert calls(tmp_path)[:5] == ["0.7 0", "0.5 1", "0.7 1", "0.5 0", "0.5 1"]
+    assert grown.stdout == fresh.stdout
+
+
+def test_joblib_shares_the_cores_and_gives_the_same_numbers(riskfit, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "64")
+    riskfit(*SWEEP, "seed=0,1,2", *JOBLIB)
+    riskfit(*SWEEP, "seed=0,1,2", "hydra.sweep.dir=serial")
+
+    assert len(metric("sweep", "specificity")) == 3
+    assert metric("sweep", "specificity") == metric("serial", "specificity")
+    assert set(metric("sweep", "threads").values()) == {max(1, joblib.cpu_count() // 2)}
+
+
+def test_a_killed_worker_takes_no_other_job_with_it(tmp_path):
+    """The waiting job is mid-run when the other dies, and joblib kills it too."""
+    process = start(tmp_path, *TRACKED, "-m", "method.act=wait,die,null,raise", *JOBLIB)
+    wait_for(lambda: (tmp_path / "calls.txt").exists() and len(calls(tmp_path)) >= 3)
+    (tmp_path / "go").touch()
+    done = finish(process)
+
+    assert done.returncode == 1
+    assert "It was killed, perhaps for lack of memory.\n  first act=die: " in done.stderr
+    assert logged(tmp_path / "outputs/mlflow.db") == [
+        ("first act=die", "FAILED"),
+        ("first act=null", "FINISHED"),
+        ("first act=raise", "FAILED"),
+        ("first act=wait", "FINISHED"),
+    ]
+
+
+def test_sigterm_exits_non_zero_and_the_sweep_can_resume(tmp_path):
+    words = (*TRACKED, "-m", "method.act=null,wait,warn")
+    process = start(tmp_path, *words)
+    wait_for(lambda: list(tmp_path.glob("waiting-*")))
+    process.send_signal(signal.SIGTERM)
+    stopped = finish(process)
+
+    assert stopped.returncode == 143
+    assert logged(tmp_path / "outputs/mlflow.db") == [("first act=null", "FINISHED")]
+    (tmp_path / "go").touch()
+    assert finish(start(tmp_path, *words, shlex.split(stopped.stderr)[-1])).returncode == 0
+    assert len(calls(tmp_path)) == 4
+    assert [status for _, status in logged(tmp_path / "outputs/mlflow.db")] == ["FINISHED"] * 3
+
+
+def test_edits_after_submission_change_no_job_in_silence(tmp_path):
+    shutil.copytree(HERE / "conf", tmp_path / "my")
+    (tmp_path / "data.txt").write_text("0")
+    process = start(tmp_path, *SWEEP, "-cd", "my", "method.act=wait,null", "dataset.path=null,data.txt")
+    wait_for(lambda: list(tmp_path.glob("waiting-*")))
+    (tmp_path / "my/method/first.yaml").write_text("skill: 0.1\nact: null")
+    (tmp_path / "data.txt").write_text("0.3")
+    (tmp_path / "go").touch()
+    done = finish(process)
+
+    assert calls(tmp_path) == ["0.5 0", "0.5 0"]
+    assert "2 of 4 jobs failed.\nThe data at dataset.path changed" in done.stderr
