@@ -27,9 +27,6 @@ method:
     learning_rate: 0.01
     anneal: false
     rows_per_epoch: null
-  penalty:
-    _target_: riskfit.training.penalty.Penalty
-    candidates: [0]  # L2 weights; with several, each fold chooses within its training rows
-    inner_folds: 3
+  penalty: 0  # on the squared weights, beside the summed loss: a prior that more plans outweigh
   ensemble: envelope  # each member is calibrated alone; or mean
   guard: null

@@ -24,8 +24,7 @@ method:
     learning_rate: 0.03
     anneal: true
     rows_per_epoch: 512
-  penalty:
-    candidates: [0.01, 0.025, 0.06]
+  penalty: 10
   ensemble: mean
   guard:
     _target_: riskfit.models.guard.Guarding

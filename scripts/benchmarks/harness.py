@@ -17,7 +17,7 @@ class Job:
     name: str
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
-    target: float | None = None  # the speed-up wanted over the fastest peer
+    target: float | dict[str, float] | None = None  # the speed-up wanted over the fastest peer, or over each
     agree: Callable[[Any, Any], bool] | None = None  # ours, a peer's: do the answers match?
     units: dict[str, float] = field(default_factory=dict)  # work per call, by "riskfit" or peer; default 1
 
@@ -63,14 +63,17 @@ def row(job: Job) -> dict[str, str]:
     for name, peer in peers.items():
         if job.agree and not job.agree(ours.answer, peer.answer):
             raise SystemExit(f"{job.name}: riskfit and {name} disagree, so their times are not comparable.")
-    if peers:
-        name, peer = min(peers.items(), key=lambda item: item[1].seconds)
-        ratio = peer.seconds / ours.seconds
-        cells |= {"fastest peer": name, "speed-up": f"{ratio:.1f}x"}
-        if peer.megabytes >= 2:  # below that it is the allocator's noise
-            cells["memory / peer's"] = f"{ours.megabytes / peer.megabytes:.2f}"
-        if job.target:
-            quick = peer.seconds * job.units.get(name, 1) < 0.01
-            target = 1 if quick else job.target
-            cells["target"] = f"{target:g}x" + ("" if ratio >= target else ", **missed**")
-    return cells
+    if not peers:
+        return cells
+    fastest = min(peers, key=lambda name: peers[name].seconds)
+    targets = job.target if isinstance(job.target, dict) else {fastest: job.target}
+    ratios = []
+    for name, target in targets.items():
+        ratio = peers[name].seconds / ours.seconds
+        if target and peers[name].seconds * job.units.get(name, 1) < 0.01:
+            target = 1  # nobody waits for such a call, so parity is enough
+        verdict = "" if not target else f" (target {target:g}x{'' if ratio >= target else ', **missed**'})"
+        ratios.append(f"{ratio:,.1f}x {name}{verdict}")
+    noise = peers[fastest].megabytes < 2  # the allocator's
+    memory = "" if noise else f"{ours.megabytes / peers[fastest].megabytes:.2f}"
+    return cells | {"speed-up": "; ".join(ratios), "memory / peer's": memory}

@@ -22,5 +22,6 @@ class Component(BaseModel):
         frozen=True,
         arbitrary_types_allowed=True,
         allow_inf_nan=False,
+        ser_json_inf_nan="strings",  # an array may hold infinity, and strict JSON may not
         coerce_numbers_to_str=True,
     )

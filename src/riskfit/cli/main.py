@@ -13,6 +13,7 @@ COMMANDS = {
     "fit": "fit a triage model to past plans and their measured passing rates",
     "triage": "say which new plans may skip measurement",
     "audit": "check a model against plans measured since it was fitted",
+    "example": "write simulated files with which to try fit, triage and audit",
     "train": "train, calibrate and score a method (Hydra; see riskfit train --help)",
     "report": "compare all the runs under a folder",
     "collect": "log the runs under a folder to MLflow",

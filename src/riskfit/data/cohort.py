@@ -6,11 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from riskfit.data.features import Features
-from riskfit.data.grouping import linked, lowest, plan_codes
+from riskfit.data.features import Features, folded
+from riskfit.data.grouping import linked, lowest, plan_codes, plan_labels, row_ids
 from riskfit.errors import InputError
+from riskfit.plans import DELIVERY_FEATURES
+from riskfit.plans.table import definitions_of
 from riskfit.tables import Roles, Table, is_personal
 
+SIMULATED_ID = "SIMULATED-"
 MAX_ROWS, MAX_FEATURES = 500_000, 1_000
 _MOST_BLANK = (
     0.2  # a plan with a blank feature is always measured, so a patchier column costs more than it gives
@@ -33,7 +36,6 @@ class Cohort:
     always_measured: np.ndarray
     unmeasured: int  # rows of the file that had no result
     day_first: bool | None
-    simulated: bool
 
     @classmethod
     def from_table(
@@ -46,7 +48,6 @@ class Cohort:
         always_measured: np.ndarray | bool = False,
         keep_patchy: bool = False,
         day_first: bool | None = None,
-        simulated: bool = False,
     ) -> "Cohort":
         """The rows of `table` that have a result."""
         if len(table) > MAX_ROWS or len(roles.numeric) > MAX_FEATURES:
@@ -64,30 +65,37 @@ class Cohort:
         roles = roles if keep_patchy else _without_patchy(table, roles)
         features = Features.read(table, roles.numeric, roles.categorical, strict=True)
 
-        named = [name for name in (roles.group, roles.id) if name]
-        codings = [plan_codes(table.text(name)) for name in named] or [np.arange(len(table))]
-        shown = roles.group if roles.group and not is_personal(roles.group) else roles.id
+        labels = [folded(table.text(roles.group))] if roles.group else []
+        labels += [plan_labels(table, roles.id)] if roles.id else []
+        codings = [plan_codes(each) for each in labels] or [np.arange(len(table))]
         plans = codings[0]
+        # A blank ID may mean "as above", as under a merged cell. Counting too few plans is the safe error.
+        runs = np.cumsum(labels[-1] != "") if labels else plans
+        shown = roles.group if roles.group and not is_personal(roles.group) else roles.id
         return cls(
             table=table,
             roles=roles,
             features=features,
             measured=measured[kept],
             threshold=threshold,
-            ids=row_ids(table, shown),
+            ids=row_ids(table, shown, plans),
             plans=plans,
-            units=linked(*codings, features.digests()),
+            units=linked(*codings, runs, features.digests()),
             unbiased=lowest(np.broadcast_to(unbiased, kept.shape)[kept], plans),
             always_measured=np.broadcast_to(always_measured, kept.shape)[kept],
             unmeasured=int((~kept).sum()),
             day_first=day_first,
-            simulated=simulated,
         )
 
     @cached_property
     def failing(self) -> np.ndarray:
         """Whether the row's plan fails."""
         return lowest(self.measured, self.plans) < self.threshold
+
+    @property
+    def simulated(self) -> bool:
+        """Told by the IDs, so that riskfit's example files stay labelled after a trip through a spreadsheet."""
+        return self.ids[0].startswith(SIMULATED_ID)
 
     @property
     def strata(self) -> np.ndarray:
@@ -132,17 +140,16 @@ class Cohort:
         return text
 
 
-def row_ids(table: Table, column: str | None) -> np.ndarray:
-    """A name for each row: its cell in `column`, or else its line in the file."""
-    ids = table.text(column).copy() if column else np.full(len(table), "", dtype=object)
-    ids[ids == ""] = [f"line {line}" for line in table.lines[ids == ""]]
-    return ids
-
-
 def _without_patchy(table: Table, roles: Roles) -> Roles:
     blank = {name: np.isnan(table.numbers(name)).mean() for name in roles.numeric}
     blank |= {name: (table.text(name) == "").mean() for name in roles.categorical}
     patchy = {name: f"blank in over {_MOST_BLANK:.0%} of rows" for name in blank if blank[name] > _MOST_BLANK}
+    if definitions_of(
+        table
+    ):  # these are blank for whole techniques, such as every arc, without a machine profile
+        patchy |= {
+            name: "blank for lack of a machine profile" for name in DELIVERY_FEATURES if blank.get(name)
+        }
     if len(patchy) == len(blank):
         raise InputError(
             f"{table.path}: every feature is {patchy.popitem()[1]}. Fill them in, or drop those rows."
@@ -153,3 +160,12 @@ def _without_patchy(table: Table, roles: Roles) -> Roles:
         categorical=[name for name in roles.categorical if name not in patchy],
         set_aside=roles.set_aside | patchy,
     )
+
+
+def readable_dates(table: Table, column: str | None, day_first: bool | None) -> np.ndarray | None:
+    """For uses that can do without: None unless the dates can be read with certainty."""
+    try:
+        dates = table.dates(column, day_first) if column else None
+    except InputError:
+        return None
+    return None if dates is None or np.isnat(dates).all() else dates

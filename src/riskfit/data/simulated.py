@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 
 from riskfit.component import Component
 from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import Cohort
+from riskfit.data.cohort import SIMULATED_ID, Cohort
 from riskfit.tables import Table, assign_roles
 
 _PERIODS = [
@@ -30,9 +30,9 @@ class SimulatedDataset(Component):
             dates = pd.date_range(start, end, periods=len(plans)).strftime("%Y-%m-%d")
             periods.append(plans.sample(frac=1, random_state=rng).assign(period=index + 1, date=dates))
         frame = pd.concat(periods, ignore_index=True)
-        frame.insert(0, "id", [f"SIM{number:04}" for number in frame.index + 1])
+        frame.insert(0, "id", [f"{SIMULATED_ID}{number:04}" for number in frame.index + 1])
         return frame
 
     def cohort(self, threshold: float) -> Cohort:
         table = Table.from_frame(self.frame(), Path("the simulated cohort"))
-        return Cohort.from_table(table, assign_roles(table, "gpr"), threshold, simulated=True)
+        return Cohort.from_table(table, assign_roles(table, "gpr"), threshold)

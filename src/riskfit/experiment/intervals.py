@@ -30,6 +30,13 @@ def goal_of(settings: Settings) -> Goal:
     return Goal(settings.alpha, settings.threshold, settings.risk, settings.confidence)
 
 
+def recipe_of(settings: Settings) -> Recipe:
+    method, goal = settings.method, goal_of(settings)
+    return Recipe(
+        method.network, method.optimiser, goal, settings.members, settings.epochs, settings.batch_size
+    )
+
+
 def study(cohort: Cohort, settings: Settings, extra: Sequence[np.ndarray] = ()) -> Study:
     """Fit and test every fold, and fit one more predictor on each set of `extra` rows."""
     method: IntervalMethod = settings.method
@@ -41,17 +48,8 @@ def study(cohort: Cohort, settings: Settings, extra: Sequence[np.ndarray] = ()) 
     folds = settings.split.folds(cohort, settings.seed)
     if not any(cohort.unbiased[fold.test].any() for fold in folds):
         raise InputError("No test plan is an unbiased sample. Choose another split.")
-    recipe = Recipe(
-        method.network,
-        method.optimiser,
-        goal_of(settings),
-        settings.members,
-        settings.epochs,
-        settings.batch_size,
-    )
-    fitted = method.fit(
-        cohort, [*(fold.fit for fold in folds), *extra], recipe, settings.trainer, settings.seed
-    )
+    row_sets = [*(fold.fit for fold in folds), *extra]
+    fitted = method.fit(cohort, row_sets, recipe_of(settings), settings.trainer, settings.seed)
     tested = fitted[: len(folds)]
     predictors = [fold.predictor for fold in tested]
     evaluation = Evaluation.of(cohort, folds, predictors, method.calibrator.gives_interval)

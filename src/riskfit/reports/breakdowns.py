@@ -1,15 +1,13 @@
 """The tested plans of an `Evaluation`, cut in the ways that a QA committee asks about."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from riskfit.conformal.risk import Guarantee, allowed_misses
-from riskfit.data.cohort import Cohort
+from riskfit.data.cohort import Cohort, readable_dates
 from riskfit.data.features import folded
-from riskfit.errors import InputError
 from riskfit.models.predictor import Predictor
 
 _MOST_EXPLAINED = 2000
@@ -75,13 +73,10 @@ class Timeline:
 
     @classmethod
     def of(cls, cohort: Cohort, plans: pd.DataFrame) -> "Timeline":
-        if cohort.roles.date:
-            with suppress(InputError):  # dates that cannot be read with certainty need not stop a fit
-                dates = cohort.table.dates(cohort.roles.date, cohort.day_first)
-                dated = plans.assign(when=dates[plans["row"]]).dropna(subset="when")
-                if len(dated):
-                    return cls(dated, cohort.roles.date)
-        return cls(plans.assign(when=plans["row"] + 1), None)
+        dates = readable_dates(cohort.table, cohort.roles.date, cohort.day_first)
+        if dates is None or np.isnat(dates[plans["row"]]).all():
+            return cls(plans.assign(when=plans["row"] + 1), None)
+        return cls(plans.assign(when=dates[plans["row"]]).dropna(subset="when"), cohort.roles.date)
 
     def periods(self) -> pd.Series:
         """Up to four consecutive stretches with about as many plans each."""

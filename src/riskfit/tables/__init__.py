@@ -2,7 +2,7 @@
 
 from riskfit.tables.names import is_patient_id, is_personal, normal_name
 from riskfit.tables.read import read_table
-from riskfit.tables.roles import Roles, assign_roles, checked_id, find_date, find_id
+from riskfit.tables.roles import Roles, assign_roles, checked_id, find_date, find_id, find_patient_id
 from riskfit.tables.table import Table
 from riskfit.tables.write import write_csv
 
@@ -13,6 +13,7 @@ __all__ = [
     "checked_id",
     "find_date",
     "find_id",
+    "find_patient_id",
     "is_patient_id",
     "is_personal",
     "normal_name",

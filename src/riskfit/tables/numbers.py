@@ -79,7 +79,7 @@ def parse_numbers(cells: Cells) -> Numbers:
     values = np.where(unreadable, np.nan, values)
 
     written = ~np.isnan(values) & np.logical_not(cells.typed)
-    size = np.abs(values)
+    size = np.abs(values).clip(max=1000)
     unsure = written & (size >= 1) & (size < 1000) & (np.abs(size * 1000 - np.rint(size * 1000)) < 1e-6)
     if unsure.any():
         unsure[unsure] = matches(text.filter(unsure), _EITHER)

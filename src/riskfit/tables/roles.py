@@ -50,8 +50,18 @@ def find_id(table: Table) -> str | None:
     """The column that identifies plans, failing that patients. Never one that may hold people's names."""
     found = [name for pattern in kinds.PLAN_IDS for name in table.columns if _is(name, pattern)]
     found += filter(is_patient_id, table.columns)
-    usable = (name for name in found if not _names_people(table, name))
-    return next((name for name in usable if 2 * np.sum(table.text(name) == "") <= len(table)), None)
+    blank = {name: table.text(name) == "" for name in found if not _names_people(table, name)}
+    filled = [name for name in blank if 2 * blank[name].sum() <= len(table)]
+    merged = [
+        name for name in blank if not blank[name][:1].any()
+    ]  # written once, on the first of a plan's rows
+    return next(iter(filled + merged), None)
+
+
+def find_patient_id(table: Table) -> str | None:
+    return next(
+        (name for name in table.columns if is_patient_id(name) and not _names_people(table, name)), None
+    )
 
 
 def assign_roles(

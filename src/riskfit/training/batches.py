@@ -19,7 +19,7 @@ class Problem:
     target: Tensor  # (rows,), in GPR points
     center: float  # the networks' outputs are in standard deviations from this
     scale: float
-    penalties: list[float]  # one a member: times its sum of squared weights, beside a loss in those units
+    penalty: float  # times the sum of squared weights, beside a mean loss in those units
     seed: int
     watched_inputs: Tensor | None = None  # for the calibration step at every minibatch
     watched: Sample | None = None

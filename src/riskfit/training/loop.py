@@ -85,13 +85,12 @@ class StackModule(pl.LightningModule):
             return torch.tensor(values).view(-1, 1, 1, 1)
 
         rows = [torch.column_stack([with_ones(p.inputs.float(), width), p.target.float()]) for p in problems]
-        penalties = torch.tensor([p.penalties for p in problems]).repeat_interleave(self.outputs, 1)
         buffers = {
             "table": torch.cat(rows),
             "shares": shuffles.shares()[:, :, None, None],
             "center": each([p.center for p in problems]),
             "scale": each([p.scale for p in problems]),
-            "decay": 2 * penalties[..., None, None] * each([p.scale**2 for p in problems]),
+            "decay": each([2 * p.penalty * p.scale**2 for p in problems]),
         }
         if self.calibration_step:
             watched = [
@@ -101,7 +100,7 @@ class StackModule(pl.LightningModule):
             self.samples = Samples([p.watched for p in problems if p.watched]).float()
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor)
-        self.penalised = bool(penalties.any())
+        self.penalised = any(problem.penalty for problem in problems)
         self.losses: list[Tensor] = []  # for each epoch, the mean over its steps: (folds, members)
         self.margins: list[Tensor] = []  # likewise: (folds, members, sides)
 

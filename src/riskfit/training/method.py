@@ -20,7 +20,6 @@ from riskfit.models.guard import Guard, Guarding
 from riskfit.models.predictor import Ensemble, Predictor, Scorer
 from riskfit.training.batches import Problem
 from riskfit.training.loop import Network, Optimiser, Recipe, StackModule
-from riskfit.training.penalty import Penalty
 from riskfit.training.stacking import Trained, train
 from riskfit.training.trainer import Trainer
 
@@ -37,12 +36,11 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class _Prepared:
+class Prepared:
     parts: Parts
     encoder: Encoder
     guard: Guard | None
     problem: Problem
-    units: np.ndarray  # of the problem's rows
 
 
 class IntervalMethod(Component):
@@ -52,7 +50,7 @@ class IntervalMethod(Component):
     network: Network
     objective: StackModule
     optimiser: Optimiser
-    penalty: Penalty
+    penalty: NonNegativeFloat
     ensemble: Ensemble
     guard: Guarding | None
     calibrator: Calibrator
@@ -71,13 +69,12 @@ class IntervalMethod(Component):
         """One predictor for each set of rows, all trained together. Each sees its own rows alone."""
         rngs = np.random.default_rng([seed, 2**32]).spawn(len(row_sets))
         folds = [
-            self._prepare(cohort, rows, recipe.goal, rng) for rows, rng in zip(row_sets, rngs, strict=True)
+            self.prepare(cohort, rows, recipe.goal, rng) for rows, rng in zip(row_sets, rngs, strict=True)
         ]
-        problems = self.penalty.choose([f.problem for f in folds], [f.units for f in folds], recipe, trainer)
-        trained = train(self.objective, problems, recipe, trainer, "Training")
+        trained = train(self.objective, [fold.problem for fold in folds], recipe, trainer)
         return [self._calibrate(cohort, *pair, recipe.goal) for pair in zip(folds, trained, strict=True)]
 
-    def _prepare(self, cohort: Cohort, rows: np.ndarray, goal: Goal, rng: np.random.Generator) -> _Prepared:
+    def prepare(self, cohort: Cohort, rows: np.ndarray, goal: Goal, rng: np.random.Generator) -> Prepared:
         parts = self.partition.divide(cohort, rows, failing_needed(goal.alpha, goal.confidence), rng)
         if len(np.unique(cohort.units[parts.train])) < _FEWEST_ROWS:
             raise InputError(
@@ -96,7 +93,7 @@ class IntervalMethod(Component):
             target=torch.from_numpy(target).float(),
             center=float(target.mean()),
             scale=max(float(target.std()), 1e-3),
-            penalties=[],
+            penalty=self.penalty / len(target),
             seed=int(rng.integers(2**62)),
         )
         if step := self.objective.calibration_step:
@@ -106,9 +103,9 @@ class IntervalMethod(Component):
             watched_inputs = torch.from_numpy(encoder.encode(cohort.features[watched.rows]))
             problem = replace(problem, watched=watched, watched_inputs=watched_inputs)
         guard = self.guard.fit(features, encoder, inputs) if self.guard else None
-        return _Prepared(parts, encoder, guard, problem, cohort.units[parts.train[sample]])
+        return Prepared(parts, encoder, guard, problem)
 
-    def _calibrate(self, cohort: Cohort, fold: _Prepared, trained: Trained, goal: Goal) -> Fitted:
+    def _calibrate(self, cohort: Cohort, fold: Prepared, trained: Trained, goal: Goal) -> Fitted:
         hidden, output, bias = (
             part[0].unflatten(0, (-1, self.objective.outputs)) for part in trained.weights
         )

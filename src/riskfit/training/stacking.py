@@ -32,11 +32,11 @@ recent: LRUCache[str, list[Trained]] = LRUCache(maxsize=32)
 
 
 def train(
-    objective: StackModule, problems: Sequence[Problem], recipe: Recipe, trainer: Trainer, description: str
+    objective: StackModule, problems: Sequence[Problem], recipe: Recipe, trainer: Trainer
 ) -> list[Trained]:
     key = joblib.hash((objective, [_contents(problem) for problem in problems], recipe, trainer.device))
     if key not in recent:
-        recent[key] = list(_train(objective, problems, recipe, trainer, description))
+        recent[key] = list(_train(objective, problems, recipe, trainer))
     return recent[key]
 
 
@@ -46,7 +46,7 @@ def _contents(problem: Problem) -> list[object]:
 
 
 def _train(
-    objective: StackModule, problems: Sequence[Problem], recipe: Recipe, trainer: Trainer, description: str
+    objective: StackModule, problems: Sequence[Problem], recipe: Recipe, trainer: Trainer
 ) -> Iterator[Trained]:
     most = max(len(problem.target) for problem in problems)
     visited = min(most, recipe.optimiser.rows_per_epoch or most)
@@ -59,7 +59,7 @@ def _train(
     stacks = math.ceil(len(problems) / max(1, trainer.memory_mb * 2**20 // (4 * floats)))
     size = math.ceil(len(problems) / stacks)
 
-    with progress_bar(description, stacks * recipe.epochs, "epoch") as bar:
+    with progress_bar("Training", stacks * recipe.epochs, "epoch") as bar:
         for start in range(0, len(problems), size):
             piece = problems[start : start + size]
             shuffles = Shuffles.of(piece, steps, visited)

@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+import argparse
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from riskfit.clinic.sampling import History
+
+
+def setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.strip() and value.strip()):
+        raise argparse.ArgumentTypeError("needs a name, = and a value")
+    return name.strip(), value.strip()
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("write the date as year-month-day, such as 2026-03-31") from None
+
+
+def add_id(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="rows that share it are one plan; default: found by name"
+    )
+
+
+def add_history(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "which plans are an unbiased sample",
+        "A spot_check column says it too: yes or no since triage began, and blank before.",
+    )
+    either = group.add_mutually_exclusive_group()
+    either.add_argument(
+        "--all-measured", action="store_true", help="every plan was measured, whatever its score"
+    )
+    either.add_argument("--triage-since", type=_day, metavar="DATE", help="every plan before this day was")
+    group.add_argument(
+        "--worklists",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="CSV",
+        help="old worklists, or folders of them, which say which plans were spot checks",
+    )
+    parser.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read dates such as 2/5/2026")
+
+
+def history(arguments: argparse.Namespace) -> "History":
+    from riskfit.clinic.sampling import History
+
+    day_first = arguments.date_order == "dmy" if arguments.date_order else None
+    return History(arguments.all_measured, arguments.triage_since, arguments.worklists, day_first)

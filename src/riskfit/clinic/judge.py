@@ -1,0 +1,185 @@
+"""A saved model's verdict on the plans of a table, with the reasons in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from riskfit.clinic.model import Model
+from riskfit.clinic.rules import kinds
+from riskfit.data.features import Features
+from riskfit.data.grouping import first_rows, lowest, lowest_rows, plan_codes, plan_labels, row_ids
+from riskfit.errors import InputError
+from riskfit.models.predictor import Assessment
+from riskfit.plans import DELIVERY_FEATURES
+from riskfit.plans.table import definitions_of
+from riskfit.tables import Table, checked_id, find_id
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    model: Model
+    table: Table
+    id_column: str | None
+    plans: np.ndarray  # a code for each row
+    features: Features
+    assessment: Assessment
+
+    @classmethod
+    def of(
+        cls, model: Model, table: Table, id_column: str | None, plans: np.ndarray | None = None
+    ) -> "Verdicts":
+        """`plans` says which rows are one plan; by default those that share an ID."""
+        _check_columns(model, table)
+        features = Features.read(table, *model.features, strict=False)
+        if plans is None:
+            plans = plan_codes(plan_labels(table, id_column)) if id_column else np.arange(len(table))
+        return cls(model, table, id_column, plans, features, model.predictor.assess(features))
+
+    # Each of the following has one entry a plan, in order of appearance.
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return first_rows(self.plans)
+
+    @cached_property
+    def deciding(self) -> np.ndarray:
+        """The row with the lowest score."""
+        return lowest_rows(self.assessment.predicted, self.plans)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return row_ids(self.table, self.id_column, self.plans)[self.first]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.assessment.predicted[self.deciding]
+
+    @cached_property
+    def clears(self) -> np.ndarray:
+        """Whether the score alone would let the plan skip."""
+        return lowest(self.assessment.clears, self.plans)[self.first] & self.model.certificate.certified
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """Whether a rule sends the plan to measurement."""
+        return np.isin(np.arange(len(self.first)), list(self._objections))
+
+    @property
+    def skips(self) -> np.ndarray:
+        return self.clears & ~self.held
+
+    def reasons(self) -> list[str]:
+        certificate = self.model.certificate
+        if not certificate.certified:
+            return [f"the model is not certified: it {certificate.shortfall()}"] * len(self.first)
+        flagged = np.flatnonzero(~self.clears)
+        reasons = ["the score is above the cut-off"] * len(self.first)
+        for plan, drivers in zip(flagged, self._drivers(self.deciding[flagged]), strict=True):
+            reasons[plan] = "the score is not above the cut-off" + (
+                f" (lowered by {drivers})" if drivers else ""
+            )
+        for plan, objections in self._objections.items():
+            reasons[plan] = "; ".join([*objections, *([] if self.clears[plan] else [reasons[plan]])])
+        sizes = np.bincount(self.plans)
+        for plan in np.flatnonzero(sizes > 1):
+            reasons[plan] += f"; judged by the worst of its {sizes[plan]} rows"
+        return reasons
+
+    def _drivers(self, rows: np.ndarray) -> Iterator[str]:
+        """For each row, the features that take most off its score."""
+        scorer, inputs = self.model.predictor.scorer, self.assessment.inputs[rows]
+        names, points = scorer.contributions(inputs)
+        high = inputs.numpy()[:, [scorer.encoder.names.index(name) for name in names]] > 0
+        words = [
+            [f"low {name}", f"high {name}"] if name in scorer.encoder.numeric else [f"its {name}"] * 2
+            for name in names
+        ]
+        worst = np.argsort(points, axis=1)[:, :_MOST_NAMED]
+        labels = np.array(words, object)[worst, np.take_along_axis(high, worst, 1).astype(int)]
+        labels[np.take_along_axis(points, worst, 1) >= 0] = ""
+        return (", ".join(filter(None, row)) for row in labels.tolist())
+
+    @cached_property
+    def _objections(self) -> dict[int, dict[str, None]]:
+        found: dict[int, dict[str, None]] = defaultdict(dict)
+        for row, objection in self._row_objections():
+            found[int(self.plans[row])][objection] = None
+        return found
+
+    def _row_objections(self) -> Iterator[tuple[int, str]]:
+        model, table, concerns = self.model, self.table, self.assessment.concerns
+        for rule in model.always_measure:
+            yield from ((row, f"always measured, as {rule}") for row in np.flatnonzero(rule.matches(table)))
+        if self.id_column:
+            yield from ((row, "it has no ID") for row in np.flatnonzero(table.text(self.id_column) == ""))
+
+        assert concerns is not None  # `fit` saves only guarded predictors
+        numeric, categorical = model.features
+        unseen = dict(zip(categorical, concerns.unseen.T, strict=True))
+        unseen |= {
+            name: ~np.isin(kinds(table, name), seen) for name, seen in model.known.items() if table.has(name)
+        }
+        for name, rows in unseen.items():
+            for row, cell in zip(np.flatnonzero(rows), table.take(rows).text(name), strict=True):
+                yield row, f"the model never saw {name} '{cell}'" if cell else f"{name} is missing"
+        for row in np.flatnonzero(concerns.missing.any(axis=1)):
+            yield row, f"missing or unreadable: {_listed(numeric + categorical, concerns.missing[row])}"
+        for row in np.flatnonzero(concerns.extreme.any(axis=1)):
+            yield (
+                row,
+                f"far outside the range of the training plans: {_listed(numeric, concerns.extreme[row])}",
+            )
+        names = model.predictor.scorer.encoder.names
+        explained = np.column_stack([concerns.missing, concerns.extreme, concerns.unseen]).any(axis=1)
+        for row in np.flatnonzero(concerns.unfamiliar & ~explained):
+            farthest = names[int(self.assessment.inputs[row].abs().argmax())]
+            yield row, f"unlike the training plans, most of all in {farthest}"
+
+
+def id_column(model: Model, table: Table, given: str | None) -> str | None:
+    """The column given, else the one that the model was fitted with, else one found by its name."""
+    name = given or (model.id_column if model.id_column and table.has(model.id_column) else find_id(table))
+    if name is None and model.several_rows:
+        raise InputError(
+            f"{table.path} has no column '{model.id_column}', which says which rows are one plan. Add it, or "
+            "name another with --id."
+        )
+    return name and checked_id(table, name)
+
+
+def _listed(names: list[str], chosen: np.ndarray) -> str:
+    places = np.flatnonzero(chosen)
+    more = len(places) - _MOST_NAMED
+    return ", ".join(names[place] for place in places[:_MOST_NAMED]) + (
+        f" and {more} more" if more > 0 else ""
+    )
+
+
+def _check_columns(model: Model, table: Table) -> None:
+    numeric, categorical = model.features
+    needed = dict.fromkeys([*numeric, *categorical, *(rule.column for rule in model.always_measure)])
+    if absent := [f"'{name}'" for name in needed if not table.has(name)]:
+        more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+        raise InputError(
+            f"{table.path} lacks {'a column' if len(absent) == 1 else 'columns'} that the model needs: "
+            f"{', '.join(absent[:10])}{more}. Give the same columns as it was fitted with."
+        )
+    theirs, ours = definitions_of(table), model.definitions
+    if theirs and ours:
+        timed = any(name in numeric for name in DELIVERY_FEATURES)
+        differences = {
+            f"by version {ours.version} of the definitions": theirs.version != ours.version,
+            f"with{'' if ours.per_beam else 'out'} --per-beam": theirs.per_beam != ours.per_beam,
+            f"with the machine profile {ours.profile.to_json()}": timed and theirs.profile != ours.profile,
+        }
+        for how, differs in differences.items():
+            if differs:
+                raise InputError(
+                    f"The model's features were computed {how}, and those of {table.path} were not. Compute "
+                    "them alike, or give riskfit triage the plan files."
+                )

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from clinics import METHODS, plans
+
+TABLE = ["dataset=table", "dataset.path=plans.csv", "dataset.target=gpr"]
+BRIEF = ["tracking=null", "hydra.run.dir=run", "epochs=5", "split.repeats=2"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_metrics_follow_from_the_predictions(riskfit, tmp_path, method):
+    plans(300).assign(gpr_2_2=90).to_csv(tmp_path / "plans.csv", index=False)
+    done = riskfit("train", f"method={method}", *TABLE, *BRIEF)
+    assert done.returncode == 0, done.stderr
+    assert "another result of the measurement: gpr_2_2" in done.stdout
+    metrics, rows = (
+        json.loads((tmp_path / "run/metrics.json").read_text()),
+        pd.read_csv("run/predictions.csv"),
+    )
+    assert list(rows) == ["repeat", "id", "measured", "predicted", "lower", "upper", "decision"]
+    assert len(rows) == 600
+    assert (rows.lower[rows.decision == "skip"] > 95).all()
+    specificity = (rows.decision == "skip")[rows.measured >= 95].groupby(rows["repeat"]).mean()
+    assert (metrics["specificity"], metrics["specificity_sd"]) == pytest.approx(
+        (specificity.mean(), specificity.std())
+    )
+    assert metrics["width"] == (None if method == "base" else pytest.approx((rows.upper - rows.lower).mean()))
+    assert "PLAN-" not in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("+method.network.unit=3", "method.network.unit"),
+        ("+method.objective.weight=3", "weight"),
+        ("alpha=1", "alpha"),
+        ("dataset.path=absent.csv", "absent.csv"),
+        ("dataset.target=gpx", "gpx"),
+        ("threshold=50", "no failing plan"),
+        ("method=cp dataset.features=[noise]", "No feature was selected"),
+        ("method=cp method.optimiser.learning_rate=1e6", "diverged"),
+        ("method.optimiser.learning_rate=1e30", "diverged"),
+        (
+            "method=crc method.calibrator._target_=riskfit.models.calibrators.TrainingMean ~method.calibrator.lenient",
+            "calibration step",
+        ),
+    ],
+)
+def test_bad_input_gets_one_clear_message(riskfit, tmp_path, overrides, message):
+    frame = plans(300).sort_values("gpr")
+    frame.assign(noise=np.arange(300) % 2 + np.random.default_rng(0).normal(0, 0.01, 300)).to_csv(
+        "plans.csv", index=False
+    )
+    done = riskfit("train", *TABLE, *BRIEF, *overrides.split())
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert not (tmp_path / "run/metrics.json").exists()
+
+
+def test_the_default_method_keeps_its_floor_on_the_public_table(riskfit, tmp_path, real_data):
+    table = [
+        "dataset=table",
+        f"dataset.path={real_data('virtual-imrt-qa/plans.csv')}",
+        "dataset.target=gpr_3_3",
+    ]
+    assert riskfit("train", *table, *BRIEF[:2], "split.repeats=10").returncode == 0
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert metrics["certified"]
+    assert metrics["specificity"] >= 0.72
+    assert metrics["sensitivity"] >= 0.88
