@@ -11,10 +11,10 @@ method:
   objective:
     _target_: riskfit.training.set_objectives.ConformalTraining
     alpha: ${alpha}
-    temperature: 0.5
+    temperature: 1
     size_weight: 0.5
-    free_size: 1  # kappa: 1 leaves single classes free
+    free_size: 0  # kappa: 1 leaves single classes free
     class_loss: true
     class_weights: []  # as in [{classes: [Shirt], weight: 5}]
     penalties: []  # as in [{truth: [Coat], included: [Shirt], weight: 1}]
-    cross_entropy: 1
+    cross_entropy: 4  # the weight of that loss. Without it, training on little data is erratic

@@ -56,7 +56,8 @@ def test_conformal_training_alone_shrinks_the_sets(run):
 
 
 def test_a_penalty_lowers_confusion_and_a_weight_shrinks_its_class(run):
-    line = f"method=conftr {QUICK} method.objective.cross_entropy=0 method.groups=[{{name:a,classes:[0]}},{{name:b,classes:[1]}}]"
+    line = f"method=conftr {QUICK} method.objective.cross_entropy=0"
+    line += " method.groups=[{name:a,classes:[0]},{name:b,classes:[1]}]"
     plain = run(line).metrics
     apart = run(line + " method.objective.penalties=[{truth:[0],included:[1],weight:2}]").metrics
     weighted = run(line + " method.objective.class_weights=[{classes:[0],weight:10}]").metrics
