@@ -3,13 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from hydra import compose, initialize_config_dir
 
-from riskfit.conf_dir import CONF
 from riskfit.data.clinic import Clinic
 from riskfit.data.cohort import Cohort
 from riskfit.experiment.intervals import recipe_of
-from riskfit.experiment.settings import build_settings
+from riskfit.experiment.settings import compose_settings
 from riskfit.tables import Table, assign_roles
 
 METHODS = ["base", "cp", "cqr", "crc", "ct", "ta_crc", "certified", "certified_ta"]
@@ -17,8 +15,7 @@ QUICK = ["epochs=20", "members=2"]
 
 
 def settings_for(*overrides):
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return build_settings(compose("config", ["tracking=null", *overrides]))
+    return compose_settings(overrides)
 
 
 def plans(count, seed=0, clinic=None, shift=0):

@@ -23,6 +23,13 @@ class Job:
 
 
 @dataclass
+class Peak:
+    """The answer of a call that does its work in another process."""
+
+    megabytes: float
+
+
+@dataclass
 class Cost:
     seconds: float
     megabytes: float
@@ -48,7 +55,7 @@ def measure(call: Callable[[], Any], budget: float = 2.0) -> Cost:
         times.append(time.perf_counter() - start)
         if len(times) == 2:
             megabytes = _status_mb("VmHWM") - before
-    return Cost(min(times), megabytes, answer)
+    return Cost(min(times), answer.megabytes if isinstance(answer, Peak) else megabytes, answer)
 
 
 def row(job: Job) -> dict[str, str]:
@@ -58,7 +65,8 @@ def row(job: Job) -> dict[str, str]:
         return measured
 
     ours = cost("riskfit", job.ours)
-    cells = {"job": job.name, "riskfit": f"{ours.seconds * 1e3:,.2f} ms, {ours.megabytes:.0f} MB"}
+    took = f"{ours.seconds:.1f} s" if ours.seconds >= 0.9995 else f"{ours.seconds * 1e3:.3g} ms"
+    cells = {"job": job.name, "riskfit": f"{took}, {ours.megabytes:.0f} MB"}
     peers = {name: cost(name, call) for name, call in job.peers.items()}
     for name, peer in peers.items():
         if job.agree and not job.agree(ours.answer, peer.answer):
@@ -72,8 +80,8 @@ def row(job: Job) -> dict[str, str]:
         ratio = peers[name].seconds / ours.seconds
         if target and peers[name].seconds * job.units.get(name, 1) < 0.01:
             target = 1  # nobody waits for such a call, so parity is enough
-        verdict = "" if not target else f" (target {target:g}x{'' if ratio >= target else ', **missed**'})"
-        ratios.append(f"{ratio:,.1f}x {name}{verdict}")
+        verdict = "" if not target else f" (target {target:.2g}x{'' if ratio >= target else ', **missed**'})"
+        ratios.append(f"{ratio:,.{2 if ratio < 2 else 1}f}x {name}{verdict}")
     noise = peers[fastest].megabytes < 2  # the allocator's
     memory = "" if noise else f"{ours.megabytes / peers[fastest].megabytes:.2f}"
     return cells | {"speed-up": "; ".join(ratios), "memory / peer's": memory}

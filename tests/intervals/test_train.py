@@ -1,9 +1,12 @@
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from clinics import METHODS, plans
+from clinics import METHODS, plans, settings_for
+from omegaconf import OmegaConf
 
 TABLE = ["dataset=table", "dataset.path=plans.csv", "dataset.target=gpr"]
 BRIEF = ["tracking=null", "hydra.run.dir=run", "epochs=5", "split.repeats=2"]
@@ -70,3 +73,30 @@ def test_the_default_method_keeps_its_floor_on_the_public_table(riskfit, tmp_pat
     assert metrics["certified"]
     assert metrics["specificity"] >= 0.72
     assert metrics["sensitivity"] >= 0.88
+
+
+def test_the_grid_search_has_the_papers_54_points(riskfit):
+    config = OmegaConf.create(riskfit("train", "experiment=he2024_grid", "--cfg", "hydra").stdout)
+    points = config.hydra.sweeper.params
+    assert np.prod([len(values.split(",")) for values in points.values()]) == 54
+    settings = settings_for(
+        "experiment=he2024_grid", *(f"{key}={values.split(',')[0]}" for key, values in points.items())
+    )
+    assert (settings.method.network.units, settings.epochs) == (50, 500)
+
+
+def script(name):
+    return runpy.run_path(str(Path(__file__).parents[2] / "scripts" / name))
+
+
+def test_table_6_compares_five_models_on_the_second_period():
+    lines = script("he2024_table6.py")["table6"](["epochs=2", "split.repeats=2"]).splitlines()
+    assert lines[0].startswith("594 simulated plans")
+    assert sum("±" in line for line in lines) == 5
+
+
+def test_the_public_table_is_made_from_the_published_file(real_data):
+    made = script("public_table.py")["public_table"](real_data("virtual-imrt-qa/data_imrt_QA.mat"))
+    pd.testing.assert_frame_equal(
+        made, pd.read_csv(real_data("virtual-imrt-qa/plans.csv")), check_dtype=False, rtol=1e-5
+    )

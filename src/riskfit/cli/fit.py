@@ -80,11 +80,11 @@ def run(arguments: argparse.Namespace) -> int:
         if not rule.matches(table).any():
             log.warning("warning: there is no past plan whose %s. Check the spelling.", rule)
 
-    from riskfit.experiment.fit import clinic_settings, fit_model
+    from riskfit.experiment.fit import fit_model
+    from riskfit.experiment.settings import compose_settings
 
-    settings = clinic_settings(
-        alpha=arguments.alpha, confidence=arguments.confidence, threshold=arguments.threshold
-    )
+    given = {key: getattr(arguments, key) for key in ("alpha", "confidence", "threshold")}
+    settings = compose_settings([f"{key}={value}" for key, value in given.items() if value is not None])
     cohort = Cohort.from_table(
         table,
         roles,

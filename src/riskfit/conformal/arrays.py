@@ -1,6 +1,6 @@
 """Anyone's tensors, arrays or lists, as checked tensors."""
 
-import warnings
+import math
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ def as_tensor(values: Values, name: str) -> Tensor:
     if isinstance(values, Tensor):
         return values
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=UserWarning
-        ):  # read-only is fine: we only read
-            return torch.as_tensor(np.asarray(values, order="C"))
-    except (TypeError, ValueError) as error:
+        array = np.asarray(values, order="C")
+        return (
+            torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
+        )  # without a warning
+    except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers.") from error
 
 
@@ -30,7 +30,7 @@ def as_floats(values: Values, name: str, *, infinite: bool = False) -> Tensor:
     tensor = as_tensor(values, name)
     if not tensor.is_floating_point():
         tensor = tensor.double()
-    if not tensor.sum().isfinite():  # one cheap pass clears nearly every input
+    if not math.isfinite(tensor.sum().item()):  # one cheap pass clears nearly every input
         bad = tensor.isnan() if infinite else ~tensor.isfinite()
         if bad.any():
             what = "NaN" if infinite else "NaN or infinity"

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ def exact_level(level: Level, name: str = "alpha") -> Fraction:
     return Fraction(str(level))
 
 
+@lru_cache(typed=True)
 def conformal_rank(n: int, alpha: Level, draws: int = 1) -> int:
     """The rank, from 1, to take among `n` examples with `draws` scores each. It may exceed their number."""
     return math.ceil((1 - exact_level(alpha)) * draws * (n + 1))
@@ -30,7 +32,7 @@ def kth_smallest(scores: Tensor, rank: int) -> Tensor:
     if rank > len(scores):
         return scores.new_tensor(math.inf)
     if scores.is_cpu and scores.dtype != torch.bfloat16:  # NumPy's selection is several times faster
-        return scores.new_tensor(np.partition(scores.detach().numpy(), rank - 1)[rank - 1])
+        return torch.from_numpy(np.array(np.partition(scores.detach().numpy(), rank - 1)[rank - 1]))
     return scores.detach().kthvalue(rank).values
 
 

@@ -3,32 +3,21 @@
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from hydra import compose, initialize_config_dir
 
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Reference
 from riskfit.clinic.rules import Rule, known_kinds
-from riskfit.conf_dir import CONF
 from riskfit.data.cohort import Cohort, readable_dates
 from riskfit.data.grouping import lowest, lowest_rows
 from riskfit.experiment.intervals import Study, goal_of, study
-from riskfit.experiment.settings import Settings, build_settings
+from riskfit.experiment.settings import Settings
 from riskfit.files import staged, write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
 from riskfit.plans.table import definitions_of
 from riskfit.reports.triage import SavedModel, TriageReport
-
-
-def clinic_settings(**values: Any) -> Settings:
-    """The default config of `riskfit train`, with the top-level values that are not None."""
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose("config", ["tracking=null"])
-    config.merge_with({key: value for key, value in values.items() if value is not None})
-    return build_settings(config)
 
 
 @dataclass(frozen=True)

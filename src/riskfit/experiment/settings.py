@@ -1,14 +1,16 @@
 """A composed config, built and checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from hydra import compose, initialize_config_dir
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 from pydantic import Field, PositiveInt, ValidationError
 
 from riskfit.component import Component, Share
+from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
 from riskfit.experiment.result import Result
 
@@ -47,6 +49,12 @@ def build_settings(config: DictConfig) -> Settings:
         raise InputError(
             f"Cannot build {key if found else 'the config'}: {error.__cause__ or error}"
         ) from error
+
+
+def compose_settings(overrides: Sequence[str] = ()) -> Settings:
+    """The settings that `riskfit train` would use with these overrides."""
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return build_settings(compose("config", ["tracking=null", *overrides]))
 
 
 def _explain(error: ValidationError, prefix: str) -> str:

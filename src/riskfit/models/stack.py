@@ -4,6 +4,7 @@ Each has one hidden layer and one output. The networks of a fold see the same ro
 one matrix product. Activations are (fold, network, unit, row), and the last input is a constant 1 for the bias.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -13,10 +14,10 @@ from torch import Tensor
 
 Activation = Literal["sigmoid", "relu"]
 
-# In place: the function, and its slope given its own output.
-_ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
-    "sigmoid": (torch.sigmoid_, lambda h: h.addcmul_(h, h, value=-1)),
-    "relu": (torch.relu_, Tensor.sign_),
+# In place: the function, and a slope carried back through it given its output.
+_ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]] = {
+    "sigmoid": (torch.sigmoid_, lambda slope, h: torch.ops.aten.sigmoid_backward(slope, h, grad_input=h)),
+    "relu": (torch.relu_, lambda slope, h: torch.ops.aten.threshold_backward(slope, h, 0, grad_input=h)),
 }
 
 
@@ -24,6 +25,14 @@ class Weights(NamedTuple):
     hidden: Tensor  # (folds, networks, units, inputs + 1)
     output: Tensor  # (folds, networks, units)
     bias: Tensor  # (folds, networks, 1)
+
+    def flat(self) -> Tensor:
+        return torch.cat([part.flatten() for part in self])
+
+    def within(self, flat: Tensor) -> "Weights":
+        """Views of `flat` in these shapes. An optimiser steps one tensor faster than three."""
+        pieces = flat.split([part.numel() for part in self])
+        return Weights(*(piece.view_as(part) for piece, part in zip(pieces, self, strict=True)))
 
 
 def initial_weights(networks: int, units: int, inputs: int, seed: int) -> Weights:
@@ -44,24 +53,38 @@ def with_ones(inputs: Tensor, width: int | None = None) -> Tensor:
     return padded
 
 
-def forward(weights: Weights, activation: Activation, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """From inputs (folds, rows, inputs + 1): the outputs (folds, networks, rows) and the activations."""
+def forward(
+    weights: Weights, activation: Activation, inputs: Tensor, scratch: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """From inputs (folds, rows, inputs + 1): the outputs (folds, networks, rows) and the activations.
+
+    These overwrite the flat `scratch`, if given: fresh memory costs as much to touch as the product to compute.
+    """
     folds, networks, units, width = weights.hidden.shape
-    hidden = torch.bmm(weights.hidden.view(folds, -1, width), inputs.mT)
+    shape = folds, networks * units, inputs.shape[1]
+    out = None if scratch is None else scratch[: math.prod(shape)].view(shape)
+    hidden = torch.bmm(weights.hidden.view(folds, -1, width), inputs.mT, out=out)
     hidden = _ACTIVATIONS[activation][0](hidden).view(folds * networks, units, -1)
     outputs = torch.baddbmm(weights.bias.view(-1, 1, 1), weights.output.view(-1, 1, units), hidden)
     return outputs.view(folds, networks, -1), hidden
 
 
 def backward(
-    weights: Weights, activation: Activation, inputs: Tensor, hidden: Tensor, slope: Tensor
-) -> Weights:
-    """The gradients, given the loss's `slope` in the outputs. Overwrites `hidden`.
+    weights: Weights,
+    activation: Activation,
+    inputs: Tensor,
+    hidden: Tensor,
+    slope: Tensor,
+    gradients: Weights,
+) -> None:
+    """Fill `gradients`, given the loss's `slope` in the outputs. Overwrites `hidden`.
 
     Autograd would allocate and fill two more arrays of that size, which is most of a step's memory traffic.
     """
+    folds, networks, units, width = weights.hidden.shape
     slope = slope.view(len(hidden), 1, -1)
-    output = torch.bmm(slope, hidden.mT).view_as(weights.output)
-    hidden = _ACTIVATIONS[activation][1](hidden).mul_(slope)
-    first = torch.bmm(hidden.view(len(inputs), -1, inputs.shape[1]), inputs).view_as(weights.hidden)
-    return Weights(first.mul_(weights.output[..., None]), output, slope.sum(-1).view_as(weights.bias))
+    torch.sum(slope, -1, out=gradients.bias.view(-1, 1))
+    torch.bmm(slope, hidden.mT, out=gradients.output.view(-1, 1, units))
+    hidden = _ACTIVATIONS[activation][1](slope, hidden).view(folds, networks * units, -1)
+    first = torch.bmm(inputs.mT, hidden.mT).mT  # BLAS is quicker with the long side last
+    torch.mul(first, weights.output.view(folds, -1, 1), out=gradients.hidden.view(folds, -1, width))

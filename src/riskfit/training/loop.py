@@ -56,6 +56,7 @@ class StackModule(pl.LightningModule):
     scale: Tensor
     decay: Tensor
     watched_inputs: Tensor
+    scratch: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,7 +80,8 @@ class StackModule(pl.LightningModule):
         hidden = torch.cat([with_ones(start.hidden[..., :-1], width) for start in starts])
         hidden[..., -1] = torch.cat([start.hidden[..., -1] for start in starts])
         others = (torch.cat([start[part] for start in starts]) for part in (1, 2))
-        self.layers = torch.nn.ParameterList([hidden, *others])
+        self.layout = Weights(hidden, *others)
+        self.flat = torch.nn.Parameter(self.layout.flat())
 
         def each(values: Sequence[float]) -> Tensor:
             return torch.tensor(values).view(-1, 1, 1, 1)
@@ -98,6 +100,8 @@ class StackModule(pl.LightningModule):
             ]
             buffers["watched_inputs"] = pad_sequence(watched, batch_first=True)
             self.samples = Samples([p.watched for p in problems if p.watched]).float()
+        most = max(shuffles.batch, buffers["watched_inputs"].shape[1] if self.calibration_step else 0)
+        buffers["scratch"] = torch.empty(self.layout.output.numel() * most)
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor)
         self.penalised = any(problem.penalty for problem in problems)
@@ -109,13 +113,14 @@ class StackModule(pl.LightningModule):
         return self.adam
 
     def _predict(self, weights: Weights, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, hidden = forward(weights, self.recipe.network.activation, inputs)
+        outputs, hidden = forward(weights, self.recipe.network.activation, inputs, self.scratch)
         outputs = outputs.view(len(inputs), self.recipe.members, self.outputs, -1)
         return torch.addcmul(self.center, outputs, self.scale), hidden
 
     def training_step(self, rows: Tensor, _: int) -> None:
-        recipe, parameters = self.recipe, list(self.layers)
-        weights = Weights(*(parameter.detach() for parameter in parameters))
+        recipe, weights = self.recipe, self.layout.within(self.flat.detach())
+        self.flat.grad = torch.empty_like(self.flat)
+        gradients = self.layout.within(self.flat.grad)
         if recipe.optimiser.anneal:
             left = 1 - self.current_epoch / recipe.epochs
             self.adam.param_groups[0]["lr"] = recipe.optimiser.learning_rate * left
@@ -131,12 +136,10 @@ class StackModule(pl.LightningModule):
             predicted, hidden = self._predict(weights, inputs)
             loss = self.loss(predicted.requires_grad_(), measured, margin[..., None])
             (slope,) = torch.autograd.grad(loss, predicted, share.expand_as(loss))
-            gradients = backward(weights, recipe.network.activation, inputs, hidden, slope * self.scale)
+            backward(weights, recipe.network.activation, inputs, hidden, slope * self.scale, gradients)
             if self.penalised:
                 gradients.hidden[..., :-1].addcmul_(weights.hidden[..., :-1], self.decay)
                 gradients.output.addcmul_(weights.output, self.decay[..., 0])
-            for parameter, gradient in zip(parameters, gradients, strict=True):
-                parameter.grad = gradient
             self.adam.step()
             losses.append(loss.detach())
             margins.append(margin)
@@ -145,5 +148,5 @@ class StackModule(pl.LightningModule):
 
     def weights_of(self, fold: int) -> Weights:
         """One fold's networks on the CPU, without the padding."""
-        hidden, output, bias = (layer.detach()[fold, None].cpu() for layer in self.layers)
+        hidden, output, bias = (part[fold, None] for part in self.layout.within(self.flat.detach().cpu()))
         return Weights(torch.cat([hidden[..., : self.widths[fold]], hidden[..., -1:]], -1), output, bias)
