@@ -77,7 +77,7 @@ class Verdicts:
         certificate = self.model.certificate
         if not certificate.certified:
             return [f"the model is not certified: it {certificate.shortfall()}"] * len(self.first)
-        flagged = np.flatnonzero(~self.clears)
+        flagged: list[int] = np.flatnonzero(~self.clears).tolist()
         reasons = ["the score is above the cut-off"] * len(self.first)
         for plan, drivers in zip(flagged, self._drivers(self.deciding[flagged]), strict=True):
             reasons[plan] = "the score is not above the cut-off" + (
@@ -86,7 +86,7 @@ class Verdicts:
         for plan, objections in self._objections.items():
             reasons[plan] = "; ".join([*objections, *([] if self.clears[plan] else [reasons[plan]])])
         sizes = np.bincount(self.plans)
-        for plan in np.flatnonzero(sizes > 1):
+        for plan in np.flatnonzero(sizes > 1).tolist():
             reasons[plan] += f"; judged by the worst of its {sizes[plan]} rows"
         return reasons
 
@@ -111,7 +111,7 @@ class Verdicts:
             found[int(self.plans[row])][objection] = None
         return found
 
-    def _row_objections(self) -> Iterator[tuple[int, str]]:
+    def _row_objections(self) -> Iterator[tuple[np.intp, str]]:
         model, table, concerns = self.model, self.table, self.assessment.concerns
         for rule in model.always_measure:
             yield from ((row, f"always measured, as {rule}") for row in np.flatnonzero(rule.matches(table)))

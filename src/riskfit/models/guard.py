@@ -24,7 +24,7 @@ class Concerns:
     unfamiliar: np.ndarray
 
     def any(self) -> np.ndarray:
-        return np.column_stack([self.missing, self.unseen, self.extreme, self.unfamiliar]).any(axis=1)
+        return self.missing.any(axis=1) | self.unseen.any(axis=1) | self.extreme.any(axis=1) | self.unfamiliar
 
 
 class Guard(Component):

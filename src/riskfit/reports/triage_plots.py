@@ -28,7 +28,7 @@ def _outcomes(axes: Axes, plans: pd.DataFrame, across: str, threshold: float) ->
     plans = plans[plans["repeat"] == plans["repeat"].min()]
     for label, failing, skipped, style in _OUTCOMES:
         part = plans[(plans["failing"] == failing) & (plans["skipped"] == skipped)]
-        options = {"label": label, "rasterized": len(plans) > 2000, "markeredgewidth": 0, **style}
+        options: dict = {"label": label, "rasterized": len(plans) > 2000, "markeredgewidth": 0, **style}
         axes.plot(part[across], part["measured"], linestyle="", **options)
     axes.axhline(threshold, color="black", linewidth=0.8, linestyle=":")
     axes.set_ylabel("measured passing rate (%)")
