@@ -166,3 +166,18 @@ def test_sigterm_inside_lightning_exits_non_zero(riskfit, tmp_path, monkeypatch,
     monkeypatch.setattr("pytorch_lightning.LightningModule.on_train_epoch_end", terminate)
     assert riskfit("train", "method=crc", "split=pooled", "tracking=null", *flags).returncode == 143
     assert not list(tmp_path.rglob("metrics.json"))
+
+
+def test_the_numbers_do_not_depend_on_the_cores_that_a_launcher_gives(riskfit):
+    import torch
+
+    before = torch.get_num_threads()
+    try:
+        for cores in (1, 2):
+            torch.set_num_threads(cores)
+            words = f"experiment=he2024 method=ta_crc epochs=15 tracking=null hydra.run.dir={cores}"
+            riskfit("train", *words.split())
+    finally:
+        torch.set_num_threads(before)
+    assert read("2/curves.json") == read("1/curves.json")
+    assert read("2/metrics.json")["width"] == pytest.approx(read("1/metrics.json")["width"], rel=1e-13)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from fake_study import HERE, TRACKED, TRAIN, calls, finish, logged, metric, star
 SLURM = ("-m", "hydra/launcher=slurm", "hydra.sweep.dir=on slurm")
 CONFIG = """\
 ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket={home}/munge.sock
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
@@ -30,14 +29,21 @@ StateSaveLocation={home}
 SlurmdSpoolDir={home}
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=cpu Nodes=ALL Default=YES State=UP
 """
 
 
 class Cluster:
     def __init__(self, holder, home):
-        self.prefix = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={home}/slurm.conf"]
+        self.prefix = [
+            "nsenter",
+            f"--target={holder.pid}",
+            "--net",
+            "--uts",
+            "env",
+            f"SLURM_CONF={home}/slurm.conf",
+        ]
 
     def run(self, *command):
         return subprocess.run([*self.prefix, *command], capture_output=True, text=True).stdout.strip()
@@ -51,7 +57,7 @@ def cluster():
     programs = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter")
     if os.geteuid() != 0 or not all(map(shutil.which, programs)):
         pytest.skip("needs root, and Debian's slurm-wlm, munge and iproute2")
-    if subprocess.run(["unshare", "--net", "true"]).returncode:
+    if subprocess.run(["unshare", "--net", "--uts", "true"]).returncode:
         pytest.skip("needs the right to make a network namespace")
 
     with ExitStack() as stack:
@@ -62,11 +68,13 @@ def cluster():
             return process
 
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short enough for a socket's path
-        (home / "slurm.conf").write_text(CONFIG.format(host=socket.gethostname().split(".")[0], home=home))
+        (home / "slurm.conf").write_text(CONFIG.format(home=home))
         (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # or slurmd dies probing for cgroups
         # The namespace lasts as long as this process. With 127.0.0.1 alone, srun cannot resolve the host.
-        setup = "ip link set lo up && ip addr add 127.0.0.2/8 dev lo && echo ready && exec sleep infinity"
-        holder = daemon("unshare", "--net", "sh", "-c", setup, output=subprocess.PIPE)
+        setup = (
+            "hostname localhost; ip link set lo up; ip addr add 127.0.0.2/8 dev lo; echo ready; exec sleep 1h"
+        )
+        holder = daemon("unshare", "--net", "--uts", "sh", "-ec", setup, output=subprocess.PIPE)
         assert holder.stdout.readline() == b"ready\n"
         cluster = Cluster(holder, home)
 
@@ -129,7 +137,8 @@ def test_queued_jobs_keep_their_config_and_outlive_the_command(cluster, tmp_path
 
     assert stopped.returncode == 143
     assert "The jobs go on: `scancel " in stopped.stderr
-    wait_for(lambda: set(statuses(tmp_path).values()) == {"finished"})
+    wait_for(lambda: not cluster.run("squeue", "--noheader"))
+    assert set(statuses(tmp_path).values()) == {"finished"}
     assert calls(tmp_path) == ["0.5 0", "0.5 1"]
     assert set(metric(tmp_path, "threads").values()) == {1}
 

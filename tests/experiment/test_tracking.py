@@ -71,7 +71,7 @@ def test_what_a_run_holds(original):
     assert run.data.metrics["specificity"] == metric(original, "specificity")["second"]
     assert "width" not in run.data.metrics  # undefined
     assert (run.data.params["method"], run.data.params["split.k"]) == ("second", "5")
-    assert (run.data.tags["data.fingerprint"], run.data.tags["data.simulated"]) == ("data-0", "true")
+    assert (run.data.tags["fingerprint"], run.data.tags["simulated"]) == ("data-0", "true")
     assert "version.torch" in run.data.tags
     curve = client.get_metric_history(run.info.run_id, "training/margin")
     assert [(point.step, point.value) for point in curve] == [(1, 1), (2, 1 / 2), (3, 1 / 3), (4, 1 / 4)]
@@ -170,7 +170,7 @@ def test_the_ui_shows_the_runs_and_the_report_of_a_moved_store(copy, browser_pag
         page.get_by_role("link", name="second", exact=True).click()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").first.click()
-        report = page.frame_locator("iframe.html-iframe").locator("body")
+        report = page.frame_locator("iframe#html").locator("body")
         report.get_by_role("heading").wait_for()
         assert report.inner_text().split("\n\n") == ["A report of a fake run", "The copy"]
     origin = link.partition("/#")[0]

@@ -4,11 +4,11 @@ import logging
 import os
 import random
 import signal
-import time
 from pathlib import Path
 
 import pandas as pd
 
+from fake_study import wait_for
 from riskfit.component import Component
 from riskfit.errors import InputError
 from riskfit.experiment.result import Result
@@ -27,16 +27,15 @@ def misbehave(act):
         raise InputError("No plan fails.")
     if act == "warn":
         logging.getLogger("riskfit.fake").warning("warning: a column is constant.")
-    if act == "die":
+    if act == "die":  # once another job is under way
+        wait_for(lambda: list(Path().glob("waiting-*")))
         os.kill(os.getpid(), signal.SIGKILL)
     if act == "exit":  # as Lightning does after SIGTERM
         raise SystemExit
     if act == "wait":
         job = os.path.expandvars("${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}")
         Path(f"waiting-{job}").touch()
-        deadline = time.monotonic() + 120
-        while not Path("go").exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
+        wait_for(Path("go").exists)
 
 
 def run(settings):

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar("Logging", len(records), "run") as bar:
         for folder, record in records.items():
             try:
-                if record.status in ("queued", "running"):
+                if not record.has_ended:
                     counts["not ended"] += 1
                 else:
                     counts["logged" if logbook.add(folder, record) else "already there"] += 1

@@ -166,6 +166,8 @@ class Command:
         """Turn the errors of Hydra and OmegaConf into one message."""
         try:
             yield
+        except UnicodeDecodeError as error:
+            raise InputError("A config file is not UTF-8 text. Save it as UTF-8.") from error
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise InputError(self._explain(error, overrides)) from error
 

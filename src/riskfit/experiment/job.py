@@ -4,10 +4,11 @@ import hashlib
 import importlib.metadata
 import logging
 import math
+import os
 import platform
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import UTC, datetime
 from functools import cache
 from logging.handlers import BufferingHandler
@@ -38,9 +39,10 @@ def input_paths(config: dict[str, Any]) -> dict[str, Path]:
     paths = {}
     for key, value in runs.flatten(config):
         if key.startswith("dataset.") and isinstance(value, str):
-            path = Path(value).expanduser()
-            if path.is_file() or (key.endswith(("path", "folder", "root")) and path.is_dir()):
-                paths[key] = path
+            path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path's raises on an unknown ~name)
+            with suppress(OSError):  # the text may be too long for a path
+                if path.is_file() or (key.endswith(("path", "folder", "root")) and path.is_dir()):
+                    paths[key] = path
     return paths
 
 
@@ -61,7 +63,9 @@ def plan(config: DictConfig, hash_input: Callable[[Path], str] = hash_input) -> 
     view = OmegaConf.create({key: f"${{{key}}}" for key in keys}, parent=config)
     values: Any = OmegaConf.to_container(view, resolve=True, throw_on_missing=True)
     if values.pop("experiment", None):
-        raise InputError("An experiment's file must begin with the line: # @package _global_")
+        raise InputError(
+            "An experiment's file must begin, with no byte order mark, with: # @package _global_"
+        )
     for key, value in runs.flatten(values):
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"{key}={value}: Input should be a finite number.")

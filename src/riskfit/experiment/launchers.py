@@ -93,7 +93,7 @@ def _across_cores(launcher: JoblibLauncher, folders: list[Path]) -> None:
     with _threads(max(1, joblib.cpu_count() // workers)):
         while folders and not survives(folders):
             # Joblib kills every worker when one dies, and does not say which. Alone, a job shows itself.
-            folders = [folder for folder in folders if not runs.has_ended(folder)]
+            folders = [folder for folder in folders if not runs.read_record(folder).has_ended]
             suspects = [folder for folder in folders if runs.read_record(folder).status == "running"]
             for folder in suspects or folders[:1]:
                 if len(suspects) == 1 or not survives([folder]):

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,6 +58,10 @@ class Record(BaseModel):
     simulated: bool = False
     versions: dict[str, str] = {}
 
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("finished", "failed")
+
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD, self.model_dump(mode="json"))
 
@@ -76,10 +81,6 @@ def read_record(folder: Path) -> Record:
     raise InputError(f"{path} was written by a later release of riskfit. Upgrade to open it.")
 
 
-def has_ended(folder: Path) -> bool:
-    return (folder / RECORD).exists() and read_record(folder).status in ("finished", "failed")
-
-
 def read_values(path: Path) -> dict[str, Any]:
     """Read `metrics.json` or `curves.json`."""
     try:
@@ -93,9 +94,11 @@ def find_runs(root: Path) -> dict[Path, Record]:
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the runs, such as outputs.")
     runs = {}
-    for path in sorted(root.rglob(RECORD)):
+    # Unlike a glob, a walk bears the scratch folders of running jobs, which come and go.
+    folders = [Path(path) for path, _, files in os.walk(root) if RECORD in files and ".riskfit-" not in path]
+    for folder in sorted(folders):
         try:
-            runs[path.parent] = read_record(path.parent)
+            runs[folder] = read_record(folder)
         except InputError as error:
             log.warning("warning: %s", error)
     if not runs:

@@ -94,16 +94,21 @@ def _queue(folder: Path, record: Record) -> bool:
 @contextmanager
 def _watching(folders: list[Path], track: Callable[[Path], None]) -> Iterator[None]:
     """Count and track the jobs as they end. Only their folders say so under every launcher."""
-    waiting, over = list(folders), threading.Event()
+    untracked, over = list(folders), threading.Event()
 
-    def look() -> None:
-        for folder in [folder for folder in waiting if runs.has_ended(folder)]:
-            waiting.remove(folder)
-            track(folder)
-            bar.update()
+    def look(last: bool = False) -> None:
+        failed = 0
+        for folder in untracked[:]:
+            status = runs.read_record(folder).status
+            if status == "finished" or (status == "failed" and last):  # until then, Slurm may requeue it
+                untracked.remove(folder)
+                track(folder)
+            elif status == "failed":
+                failed += 1
+        bar.update(len(folders) - len(untracked) + failed - bar.n)
 
     def watch() -> None:
-        while not over.wait(0.5 + len(waiting) / 50):
+        while not over.wait(0.5 + len(untracked) / 50):
             look()
 
     with progress_bar("Sweep", len(folders), "job") as bar:
@@ -114,7 +119,7 @@ def _watching(folders: list[Path], track: Callable[[Path], None]) -> Iterator[No
         finally:
             over.set()
             watcher.join()
-            look()
+            look(last=True)
 
 
 def _summarise(root: Path, records: dict[Path, Record]) -> int:

@@ -49,7 +49,7 @@ def _metrics(folder: Path, time: int) -> list[Metric]:
 def _tags(record: Record) -> dict[str, str]:
     tags = {f"version.{_key(name)}": version for name, version in record.versions.items()}
     if record.fingerprint is not None:
-        tags |= {"data.fingerprint": record.fingerprint, "data.simulated": str(record.simulated).lower()}
+        tags |= {"fingerprint": record.fingerprint, "simulated": str(record.simulated).lower()}
     return tags | {_ID: record.id}
 
 

@@ -38,7 +38,7 @@ def _view(metrics: list[str]) -> str:
     """A saved view of the table of runs. Without one the UI shows no metric, and folds a sweep into a line."""
     widths = {"attributes.`Run Name`": 300} | {f"metrics.`{name}`": 115 for name in metrics}
     view = {
-        "selectedColumns": [*list(widths)[1:], "tags.`data.simulated`"],
+        "selectedColumns": [*list(widths)[1:], "tags.`simulated`"],
         "columnOrder": list(widths),
         "columnWidths": widths,
         "orderByKey": "tags.`mlflow.runName`",  # any order but the start time unfolds the sweeps

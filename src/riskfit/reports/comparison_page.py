@@ -9,7 +9,7 @@ from riskfit.reports.comparison import Row, notes, tables, varying
 from riskfit.reports.page import GREY, plot, render
 
 _MARKERS = "os^DvP"
-_PLOTS = [("sensitivity", "specificity"), ("coverage", "size")]
+_PLOTS = [("sensitivity", "specificity"), ("aggregated_coverage", "size")]
 
 
 def _scatter(rows: list[Row], x: str, y: str) -> str:
@@ -44,7 +44,7 @@ def _scatter(rows: list[Row], x: str, y: str) -> str:
         if legend:
             names, handles = zip(*legend, strict=True)
             axes.figure.legend(handles, [name[-40:] for name in names], loc="outside right upper")
-        axes.set(xlabel=x.capitalize(), ylabel=y.capitalize())
+        axes.set(xlabel=x.replace("_", " ").capitalize(), ylabel=y.capitalize())
         axes.grid(alpha=0.25)
         if any(row.simulated for row in rows):
             axes.set_title(
