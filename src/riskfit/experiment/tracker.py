@@ -1,5 +1,6 @@
 """A second process that logs to MLflow, so that its seconds of start-up pass while the first one trains."""
 
+import gc
 import json
 import logging
 import shlex
@@ -79,6 +80,7 @@ def _serve() -> None:
             logbook.add(folder, runs.read_record(folder))
     except (InputError, OSError) as error:
         sys.exit(str(error))
+    gc.freeze()  # a quicker exit: the command is waiting for it
 
 
 if __name__ == "__main__":
