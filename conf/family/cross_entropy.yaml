@@ -5,4 +5,3 @@ defaults: [sets, _self_]
 method:
   objective:
     _target_: riskfit.training.set_objectives.CrossEntropy
-    label_smoothing: 0

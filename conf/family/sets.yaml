@@ -19,6 +19,8 @@ method:
   pretraining: null  # cross-entropy first; see experiment/stutz2022_cifar10.yaml
   last_layer: false  # train only a new last layer
   rate_drops: null  # shares of the epochs after which the learning rate falls tenfold; null: cosine decay
+  objective:
+    label_smoothing: 0  # of the cross-entropy
   augmentation:
     _target_: riskfit.data.augmentation.Augmentation
     flip: 0

@@ -78,7 +78,7 @@ def test_labels_may_be_classes_counts_plausibilities_or_rankings(load):
 )
 def test_text_files_read_as_arrays_do(load, style):
     np.savetxt("p.csv", ROWS, encoding="utf-8", **style)
-    Path("y.csv").write_text("label\n0\n2\n1\n")
+    Path("y.csv").write_text(",label\n0,0\n1,2\n2,1\n")
     examples = load("method=thr dataset=scores dataset.probabilities=p.csv dataset.labels=y.csv")
     assert examples.inputs.tolist() == ROWS.tolist() and examples.labels.classes.tolist() == [0, 2, 1]
 

@@ -7,6 +7,7 @@ import torch
 from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
 from riskfit.experiment.set_method import SetMethod
+from riskfit.experiment.sets import _plans
 from riskfit.models.classifiers import mlp, resnet
 
 QUICK = "epochs=5 split.repeats=1"
@@ -70,6 +71,11 @@ def test_voted_labels_are_not_said_to_cover_the_rest(run):
     assert result.metrics["aggregated_coverage"] < 0.75 and "coverage is not guaranteed" in result.report
 
 
+def test_a_warning_of_every_fold_shows_once(run):
+    result = run("method=thr epochs=1 labels=ecdf alpha=0.05")
+    assert result.summary.count("Every set is full") == result.report.count("Every set is full") == 1
+
+
 def test_the_seed_decides_everything_and_members_differ(run):
     first, again, other = (
         run(f"method=aps epochs=1 split=pooled members=2 seed={seed}") for seed in (0, 0, 1)
@@ -79,8 +85,6 @@ def test_the_seed_decides_everything_and_members_differ(run):
 
 
 def test_a_table_trains_calibrates_and_tests_on_separate_groups(configure, table):
-    from riskfit.experiment.sets import _plans
-
     settings = configure(f"method=aps {TABLE} split.repeats=1 split.k=2")
     examples = settings.dataset.examples()
     for plan in _plans(examples, settings):
@@ -144,6 +148,7 @@ def test_only_the_last_layer_of_given_weights_changes(run, networks):
         (f"method=thr {CUSTOM} +method.network.out_features=3 method.network._partial_=false", "_partial_"),
         ("method=thr optimizer=sgd method.optimizer.lr=1e30", "diverged"),
         ("method=thr method.optimizer.lr=-1", "Cannot build the optimizer"),
+        ("method=thr epochs=1 labels=ecdf method.per_class=true", "not defined by class"),
         ("method=thr batch_size=1", "batches of 2"),
         ("method=conftr method.objective.class_weights=[{classes:[cat],weight:2}]", "no class 'cat'"),
     ],

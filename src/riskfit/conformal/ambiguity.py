@@ -37,7 +37,7 @@ class Ambiguity(Component, ABC):
         """From the (n, K) scores of every class."""
 
     def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
-        """(n, draws) labels that stand for the plausibilities."""
+        """(n, draws) labels that stand for the plausibilities under the plain rank rule."""
         return draw_labels(plausibilities, draws, rng)
 
     def promise(self, alpha: float) -> str:
@@ -92,12 +92,17 @@ class ApproximateECDF(Ambiguity):
     def margin(self, examples: int) -> float:
         return 0.0
 
+    def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
+        raise InputError(
+            "The ECDF correction is not defined by class or over augmentations. Use Monte Carlo labels."
+        )
+
     def calibrate(
         self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
     ) -> Calibration:
         if len(scores) < 2:
             raise InputError("The ECDF correction halves the calibration examples, so give at least two.")
-        drawn = scores.gather(1, self.labels(plausibilities, self.draws, rng))
+        drawn = scores.gather(1, draw_labels(plausibilities, self.draws, rng))
         shuffled = drawn[torch.from_numpy(rng.permutation(len(drawn)))]  # a file may be sorted by class
         first, second = shuffled.tensor_split(2)
         # The first half's p-value is flat between its scores, so it ranks a score as the next one up.

@@ -21,6 +21,7 @@ from riskfit.errors import InputError
 from riskfit.tables import read_table
 
 _RANKINGS = TypeAdapter(list[list[list[list[int]]]])
+_TEXT = (".csv", ".tsv", ".txt")
 _SEPARATORS = str.maketrans(",;", "  ")
 
 
@@ -28,7 +29,7 @@ def read_array(path: Path) -> np.ndarray:
     """The numbers of a .npy file, or of a text file with one row an example."""
     path = path.expanduser()
     try:
-        array = np.load(path, allow_pickle=False) if path.suffix.lower() == ".npy" else _read_text(path)
+        array = _read_text(path) if path.suffix.lower() in _TEXT else np.load(path, allow_pickle=False)
     except InputError:
         raise
     except (OSError, EOFError, ValueError) as error:
@@ -39,7 +40,7 @@ def read_array(path: Path) -> np.ndarray:
         or not array.ndim
         or not array.size
     ):
-        raise InputError(f"{path} holds no array of numbers. Save one, with a row for each example.")
+        raise InputError(f"{path} holds no array of numbers. Save one as .npy or CSV, with a row an example.")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -50,7 +51,13 @@ def _read_text(path: Path) -> np.ndarray:
             return np.loadtxt(path.read_text(encoding="utf-8-sig").translate(_SEPARATORS).splitlines())
     except ValueError:
         table = read_table(path)
-        return np.column_stack([table.numbers(name) for name in table.columns])
+    if text := [name for name in table.columns if not table.is_numeric(name)]:
+        raise InputError(
+            f"{path}: column '{text[0]}' holds text. Give numbers alone, with classes numbered from 0."
+        )
+    cells = np.column_stack([table.numbers(name) for name in table.columns])
+    numbered = cells.shape[1] > 1 and (np.diff(cells[:, 0]) == 1).all()  # as pandas and R write by default
+    return cells[:, 1:] if numbered else cells
 
 
 class _LabelFile(Component):
@@ -121,6 +128,7 @@ class ScoresDataset(_LabelFile):
         try:
             checked = as_probabilities(from_logits(rows) if self.logits else rows, self.probabilities.name)
         except InputError as error:
-            raise InputError(f"{error} For a file of logits, set dataset.logits=true.") from error
+            hint = " For a file of logits, set dataset.logits=true." if (rows < 0).any() else ""
+            raise InputError(f"{error}{hint}") from error
         labels = self.read_labels(checked.shape[1])
         return Examples(self.probabilities.name, checked.reshape(array.shape), labels, scored=True)

@@ -1,7 +1,10 @@
 """The pipeline for prediction sets: train, calibrate on held-out rows, predict, score."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 
 import numpy as np
 import pandas as pd
@@ -41,25 +44,26 @@ def run(settings: Settings) -> Result:
     ids = examples.ids[examples.training_rows :]
     tally, if_voted = Tally(labels, groups), Tally(labels, {})
     compare = labels.plausibilities is not None and not isinstance(settings.labels, Voted)
-    warnings = _warnings(examples, labels, plans, settings)
 
     frames, curves = [], []
-    for member, plan, probabilities, losses in _models(examples, plans, settings):
-        curves.append(losses)
-        for fold in plan.folds:
-            rng = np.random.default_rng([settings.seed, fold.repeat, _DRAWS, member, fold.test[0]])
-            sets, predicted = _predict(probabilities, labels, fold, settings.labels, settings, rng)
-            tally.add(member, fold, sets, predicted)
-            frames.append(_rows(member, fold, ids, labels, sets, predicted))
-            if compare:
-                if_voted.add(member, fold, *_predict(probabilities, labels, fold, Voted(), settings, rng))
+    with _held_warnings() as logged:
+        for member, plan, probabilities, losses in _models(examples, plans, settings):
+            curves.append(losses)
+            for fold in plan.folds:
+                rng = np.random.default_rng([settings.seed, fold.repeat, _DRAWS, member, fold.test[0]])
+                sets, predicted = _predict(probabilities, labels, fold, settings.labels, settings, rng)
+                tally.add(member, fold, sets, predicted)
+                frames.append(_rows(member, fold, ids, labels, sets, predicted))
+                if compare:
+                    if_voted.add(member, fold, *_predict(probabilities, labels, fold, Voted(), settings, rng))
 
     report = SetReport(
         title=examples.title,
         notes=[examples.notes, _protocol(examples, plans, settings)],
         alpha=settings.alpha,
         promise=_promise(examples, settings),
-        warnings=warnings,
+        warnings=_warnings(examples, labels, plans, settings)
+        + list(dict.fromkeys(r.getMessage() for r in logged)),
         names=labels.names,
         groups=list(groups),
         ambiguous=labels.plausibilities is not None,
@@ -77,6 +81,19 @@ def run(settings: Settings) -> Result:
         report=report.html(),
         fingerprint=examples.fingerprint,
     )
+
+
+@contextmanager
+def _held_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Keep the maths' warnings for the report, as every fold would repeat them."""
+    log, held = logging.getLogger("riskfit.conformal"), BufferingHandler(capacity=2**62)
+    log.addHandler(held)
+    log.propagate = False
+    try:
+        yield held.buffer
+    finally:
+        log.removeHandler(held)
+        log.propagate = True
 
 
 def _load(settings: Settings) -> Examples:

@@ -16,14 +16,14 @@ from riskfit.data.examples import Labels
 class SetObjective(Component, ABC):
     must_train: ClassVar[bool] = False  # whether a given model's scores cannot stand in for the training
 
+    label_smoothing: float = Field(ge=0, lt=1)  # of the cross-entropy
+
     @abstractmethod
     def loss(self, labels: Labels) -> nn.Module:
         """A module that takes logits and class numbers."""
 
 
 class CrossEntropy(SetObjective):
-    label_smoothing: float = Field(ge=0, lt=1)
-
     def loss(self, labels: Labels) -> nn.Module:
         return nn.CrossEntropyLoss(label_smoothing=self.label_smoothing)
 
@@ -68,7 +68,11 @@ class ConformalTraining(SetObjective):
             class_weights=self._weights(labels) if self.class_weights else None,
             loss_matrix=self._matrix(labels) if self.class_loss or self.penalties else None,
         )
-        return _WithCrossEntropy(conformal, self.cross_entropy) if self.cross_entropy else conformal
+        if not self.cross_entropy:
+            return conformal
+        return _Sum(
+            conformal, CrossEntropy(label_smoothing=self.label_smoothing).loss(labels), self.cross_entropy
+        )
 
     def _weights(self, labels: Labels) -> Tensor:
         weights = torch.ones(len(labels.names))
@@ -84,10 +88,10 @@ class ConformalTraining(SetObjective):
         return matrix.fill_diagonal_(float(self.class_loss))
 
 
-class _WithCrossEntropy(nn.Module):
-    def __init__(self, loss: nn.Module, weight: float) -> None:
+class _Sum(nn.Module):
+    def __init__(self, first: nn.Module, second: nn.Module, weight: float) -> None:
         super().__init__()
-        self.loss, self.weight = loss, weight
+        self.first, self.second, self.weight = first, second, weight
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.loss(logits, labels).add(nn.functional.cross_entropy(logits, labels), alpha=self.weight)
+        return self.first(logits, labels).add(self.second(logits, labels), alpha=self.weight)
