@@ -17,14 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskfit.experiment.runs import Damaged, find_runs
-    from riskfit.experiment.store import Tracking, hide_password
+    from riskfit.jobs.runs import Damaged, find_runs
+    from riskfit.jobs.store import Tracking, hide_password
     from riskfit.progress import progress_bar
 
     records = find_runs(arguments.folder)
     tracking = Tracking.from_flags(arguments.uri, arguments.experiment)
 
-    from riskfit.experiment.tracking import Logbook
+    from riskfit.jobs.tracking import Logbook
 
     logbook = Logbook(tracking)
     counts = Counter({"logged": 0})

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskfit.experiment.compare import compare
-    from riskfit.experiment.runs import find_runs
+    from riskfit.jobs.compare import compare
+    from riskfit.jobs.runs import find_runs
     from riskfit.reports.comparison import as_latex, as_records, as_text, ordered
 
     rows = ordered(compare(find_runs(arguments.folder)), arguments.sort)

@@ -69,7 +69,7 @@ def run(words: list[str]) -> int:
         print(_help(), end="")
         return 0
 
-    from riskfit.experiment.command import Command
+    from riskfit.jobs.command import Command
 
     atexit.register(gc.freeze)  # or Python spends a second collecting the libraries' objects as it exits
     with Command(words) as command, exit_on_signals():
@@ -77,10 +77,10 @@ def run(words: list[str]) -> int:
             return 0
         config = command.compose()
         if command.is_sweep(config):
-            from riskfit.experiment.sweep import run_sweep
+            from riskfit.jobs.sweep import run_sweep
 
             return run_sweep(command, config)
-        from riskfit.experiment.single import run_single
+        from riskfit.jobs.single import run_single
 
         run_single(command, config)
     return 0

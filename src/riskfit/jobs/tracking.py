@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from riskfit.errors import InputError
-from riskfit.experiment import runs, store
-from riskfit.experiment.runs import Record
 from riskfit.files import staged
+from riskfit.jobs import runs, store
+from riskfit.jobs.runs import Record
 
 os.environ.update(store.OFFLINE)
 # By default MLflow would try a dead server for minutes.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from riskfit.experiment.runs import Record, flatten
+from riskfit.jobs.runs import Record, flatten
 
 _MAIN = ("method", "dataset", "split", "experiment")
 

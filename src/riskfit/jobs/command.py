@@ -29,7 +29,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
-from riskfit.experiment.overrides import as_text, repair
+from riskfit.jobs.overrides import as_text, repair
 
 log = logging.getLogger(__name__)
 

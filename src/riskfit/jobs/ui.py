@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from riskfit.errors import InputError
-from riskfit.experiment import store
+from riskfit.jobs import store
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from riskfit.errors import InputError
-from riskfit.experiment import runs
-from riskfit.experiment.store import Tracking, hide_password
+from riskfit.jobs import runs
+from riskfit.jobs.store import Tracking, hide_password
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def _warn(tracking: Tracking, root: Path, reason: str) -> None:
 def _serve() -> None:
     """Read the settings, then one run folder a line."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwind, so that no scratch file stays
-    from riskfit.experiment.tracking import Logbook
+    from riskfit.jobs.tracking import Logbook
 
     messages = map(json.loads, sys.stdin)
     try:

@@ -12,11 +12,11 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from riskfit.errors import InputError
-from riskfit.experiment import job, runs
-from riskfit.experiment.command import Command
-from riskfit.experiment.naming import name_single
-from riskfit.experiment.store import Tracking
-from riskfit.experiment.tracker import tracker
+from riskfit.jobs import job, runs
+from riskfit.jobs.command import Command
+from riskfit.jobs.naming import name_single
+from riskfit.jobs.store import Tracking
+from riskfit.jobs.tracker import tracker
 
 log = logging.getLogger(__name__)
 

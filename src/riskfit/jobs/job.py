@@ -19,8 +19,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from riskfit.errors import InputError
-from riskfit.experiment import runs
-from riskfit.experiment.runs import Record
+from riskfit.jobs import runs
+from riskfit.jobs.runs import Record
 
 _PACKAGES = (
     "riskfit",

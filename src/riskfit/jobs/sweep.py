@@ -14,15 +14,15 @@ from hydra._internal.callbacks import Callbacks
 from omegaconf import DictConfig, OmegaConf
 
 from riskfit.errors import InputError
-from riskfit.experiment import job, naming, runs
-from riskfit.experiment.command import Command
-from riskfit.experiment.compare import compare
-from riskfit.experiment.launchers import check_launcher, launch
-from riskfit.experiment.overrides import repair
-from riskfit.experiment.runs import Record
-from riskfit.experiment.store import Tracking
-from riskfit.experiment.tracker import tracker
 from riskfit.files import write_text
+from riskfit.jobs import job, naming, runs
+from riskfit.jobs.command import Command
+from riskfit.jobs.compare import compare
+from riskfit.jobs.launchers import check_launcher, launch
+from riskfit.jobs.overrides import repair
+from riskfit.jobs.runs import Record
+from riskfit.jobs.store import Tracking
+from riskfit.jobs.tracker import tracker
 from riskfit.progress import progress_bar
 from riskfit.reports.comparison import as_text, ordered
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from riskfit.errors import InputError
-from riskfit.experiment import naming, runs
-from riskfit.experiment.runs import Record
+from riskfit.jobs import naming, runs
+from riskfit.jobs.runs import Record
 from riskfit.reports.comparison import Row
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from fake_study import TRACKED, TRAIN, finish, logged, metric, start, statuses
 
-from riskfit.experiment.store import Tracking
+from riskfit.jobs.store import Tracking
 
 RUNS = [("first", "FINISHED"), ("second", "FINISHED"), ("second numbers seed=7", "FINISHED")]
 
@@ -35,7 +35,7 @@ def copy(original, tmp_path):
 
 
 def open_store(outputs):
-    from riskfit.experiment.tracking import Logbook
+    from riskfit.jobs.tracking import Logbook
 
     logbook = Logbook(Tracking(uri=str(outputs / "mlflow.db"), experiment="riskfit"))
     runs = logbook.client.search_runs([logbook.experiment])

@@ -14,7 +14,7 @@ from hydra_plugins.hydra_submitit_launcher.submitit_launcher import BaseSubmitit
 from submitit.core.utils import FailedJobError
 
 from riskfit.errors import InputError
-from riskfit.experiment import job, runs
+from riskfit.jobs import job, runs
 
 log = logging.getLogger(__name__)
 

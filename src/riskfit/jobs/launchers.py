@@ -17,7 +17,7 @@ from hydra_plugins.hydra_submitit_launcher.submitit_launcher import BaseSubmitit
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from riskfit.errors import InputError
-from riskfit.experiment import job, runs
+from riskfit.jobs import job, runs
 
 
 class _FromRecord:
@@ -53,7 +53,7 @@ def launch(config: DictConfig, callbacks: Callbacks, folders: list[Path]) -> Non
     for start in range(0, len(folders), size):
         batch = folders[start : start + size]
         if isinstance(launcher, BaseSubmititLauncher):
-            from riskfit.experiment.cluster import run_array
+            from riskfit.jobs.cluster import run_array
 
             with _threads(launcher.params["cpus_per_task"] or 1):
                 run_array(launcher, batch)

@@ -6,7 +6,7 @@ import sys
 import pytest
 from fake_study import HERE, logged
 
-from riskfit.experiment.store import OFFLINE
+from riskfit.jobs.store import OFFLINE
 
 
 @pytest.fixture
