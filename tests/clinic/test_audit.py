@@ -55,6 +55,6 @@ def test_many_misses_are_an_alarm_that_exits_3(model, audit):
 
 def test_plans_that_the_model_was_fitted_to_are_left_out(riskfit, audit):
     log = plans(260).assign(date=pd.date_range("2025-01-01", periods=260))
-    log[:200].to_csv("log.csv", index=False)
+    log[:200].replace({log.date[7]: pd.Timestamp("2052-01-08")}).to_csv("log.csv", index=False)
     riskfit("fit", "log.csv", "--target=gpr", "--all-measured", "-o", "model")
     assert audit("model", log[::-1])[1]["plans"] == 60

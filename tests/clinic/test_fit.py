@@ -121,6 +121,9 @@ def test_beams_of_one_plan_count_once(fit, tmp_path, merged):
     [
         ({"gpr": [99] * 49 + [-1]}, [], "line 51"),
         ({"spot_check": "no"}, [], "contradicts --all-measured"),
+        ({"decision": "skip", "gpr": [99, np.nan] * 25}, [], "contradicts --all-measured"),
+        ({"spot_check": ["x", ""] * 25}, [], "blank after triage began"),
+        ({}, ["--always-measure", "machine=A"], "Its values are: Linac A, Linac B"),
         ({}, ["--alpha", "10"], "alpha"),
         ({}, ["--threshold", "0.95"], "threshold"),
         ({}, ["--always-measure", "trial=yes"], "no column 'trial'"),

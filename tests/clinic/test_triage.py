@@ -50,7 +50,7 @@ def test_every_plan_gets_a_row_and_about_one_in_a_hundred_is_doubted(model, tria
         ({"MU": 1e308}, "far outside the range of the training plans: MU"),
         ({"BI": 0.05, "MLO1": 0.1}, "unlike the training plans"),
         ({"site": "Srs"}, "always measured, as site is srs"),
-        ({"id": ""}, "no ID"),
+        ({"warnings": "beam 1 has a wedge"}, "beam 1 has a wedge"),
     ],
 )
 def test_doubt_means_measure(model, triage, safe, change, reason):
@@ -69,6 +69,32 @@ def test_an_unseen_machine_is_measured_even_if_it_is_no_feature(riskfit, triage)
 def test_a_plan_skips_only_if_all_its_rows_may(model, triage, safe):
     worklist = triage(model, pd.concat([safe, safe.assign(MCS=np.nan), safe.assign(id="other")]), *NO_SPOTS)
     assert worklist.decision.tolist() == ["measure", "skip"]
+
+
+def test_a_plan_whose_other_rows_may_be_elsewhere_is_measured(model, triage, riskfit, safe):
+    merged = triage(model, pd.concat([safe, safe.assign(id=""), safe.assign(id="other")]), *NO_SPOTS)
+    assert merged.decision.tolist() == ["measure", "measure", "skip"]
+    safe.to_csv("a.csv", index=False)
+    safe.assign(MCS=np.nan).to_csv("b.csv", index=False)
+    assert ",skip," not in riskfit("triage", model, "a.csv", "b.csv", *NO_SPOTS).stdout
+
+
+def test_a_patients_name_is_masked_in_a_plans_id(model, triage, safe):
+    frame = safe.assign(id="Zyxwell_Lung2", **{"Patient Name": "Zyxwell, Jane"})
+    assert triage(model, frame).id.tolist() == ["[patient]_Lung2"]
+
+
+def test_a_rule_knows_the_other_ways_to_say_yes(riskfit, triage):
+    plans(200).assign(trial=["yes"] + [""] * 199).to_csv("log.csv", index=False)
+    riskfit("fit", "log.csv", "--target=gpr", "--all-measured", "--always-measure=trial=yes", "-o", "model")
+    worklist = triage("model", fresh(4).assign(trial=["X", "TRUE", "PACE-B", ""]))
+    assert worklist.reason.str.contains("trial").tolist() == [True, True, True, False]
+
+
+def test_a_number_that_is_used_every_day_is_sometimes_a_spot_check(model, triage):
+    frame = fresh(600)
+    days = [triage(model, frame[start : start + 100].assign(id=range(100))) for start in range(0, 600, 100)]
+    assert len({tuple(day.id[day.spot_check]) for day in days}) == 6
 
 
 def test_two_patients_plans_of_one_name_are_told_apart(model, triage, safe):

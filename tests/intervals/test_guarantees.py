@@ -115,6 +115,39 @@ def test_identical_plans_stay_together_and_count_once():
     assert not cohort.failing[fitted.parts.train].any()
 
 
+def miss_rate(history, later, trials=60):
+    """The mean over models that are each fitted to a third of the history's IDs."""
+    cohort, rng = cohort_of(history), np.random.default_rng(0)
+    ids = history.filter(regex="id|MRN").iloc[:, 0]
+    row_sets = [np.flatnonzero(ids.isin(rng.choice(ids.unique(), ids.nunique() // 3))) for _ in range(trials)]
+    features = cohort_of(later[later.gpr < 95]).features
+    return np.mean(
+        [fit.predictor.assess(features).clears for fit in fit_on(cohort, row_sets, settings_for(*QUICK))]
+    )
+
+
+def uninformative(count, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(count, 2)), columns=["a", "b"])
+    return frame.assign(gpr=np.where(rng.random(count) < 0.06, 93, 98.5 + frame.a.clip(-3, 3) / 2))
+
+
+def test_a_common_template_that_looks_safe_does_not_break_the_bound():
+    history, later = (uninformative(3000, seed) for seed in (0, 1))
+    for frame in (history, later):
+        frame.loc[::3, ["a", "b"]] = [2.0, 0.0]
+    assert (
+        miss_rate(history.assign(id=np.arange(3000) * 2), later) < 0.1
+    )  # counted only once, it gives over 0.3
+
+
+@pytest.mark.parametrize("column", ["MRN", "id"])
+def test_several_plans_under_one_id_do_not_break_the_bound(column):
+    dates = {"date": pd.date_range("2015-01-01", periods=3000)} if column == "id" else {}
+    history = uninformative(3000, 0).assign(**{column: np.arange(3000) % 1000}, **dates)
+    assert miss_rate(history, uninformative(20_000, 1)) < 0.13  # scored by their lowest, they give about 0.4
+
+
 def test_a_plan_that_ties_with_the_cut_off_is_measured_in_any_batch():
     cohort = cohort_of(plans(300))
     (fitted,) = fit_on(cohort, [np.arange(300)], settings_for(*QUICK))

@@ -5,6 +5,7 @@ import pytest
 
 from riskfit.errors import InputError
 from riskfit.plans import columns as plan_columns
+from riskfit.plans.table import feature_frame
 from riskfit.tables import Roles, Table, assign_roles, find_id, read_table
 
 KEPT = [
@@ -82,7 +83,8 @@ def test_features_are_kept_and_the_rest_set_aside():
 
 
 def test_only_the_features_of_a_feature_table_are_used():
-    roles = assign_roles(table_of([*plan_columns.NON_FEATURE_COLUMNS, "MU"]), "gpr")
+    written = feature_frame([], per_beam=True).columns.drop([*plan_columns.FEATURES, "n_beams"])
+    roles = assign_roles(table_of([*written, "gpr", "qa_date", "spot_check"]), "gpr")
     assert (roles.id, roles.numeric, roles.categorical) == ("id", ["MU"], list(plan_columns.KIND_COLUMNS))
 
 

@@ -72,13 +72,10 @@ def run(arguments: argparse.Namespace) -> int:
         features = [name.strip() for name in next(csv.reader([arguments.features])) if name.strip()]
     roles = assign_roles(table, arguments.target, arguments.id, None, features)
     history = options.history(arguments)
-    unbiased = history.unbiased(table, roles.id, roles.date)
+    unbiased = history.unbiased(table, roles.target, roles.id, roles.date)
     if unbiased is None and not _ask_all_measured():
         raise InputError(_UNSAID)
     rules = [Rule.of(table, roles, *rule) for rule in arguments.always_measure]
-    for rule in rules:
-        if not rule.matches(table).any():
-            log.warning("warning: there is no past plan whose %s. Check the spelling.", rule)
 
     from riskfit.experiment.fit import fit_model
     from riskfit.experiment.settings import compose_settings

@@ -11,7 +11,6 @@ from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Comparison
 from riskfit.clinic.sampling import History
 from riskfit.conformal.risk import failing_needed
-from riskfit.data.cohort import readable_dates
 from riskfit.data.grouping import lowest
 from riskfit.errors import InputError
 from riskfit.tables import Table, find_date
@@ -68,7 +67,7 @@ def audit(model: Model, table: Table, history: History, target: str, id: str | N
         raise InputError(f"{table.path} has no result in column '{target}'. Give plans that were measured.")
     verdicts = Verdicts.of(model, table, id_column(model, table, id))
     measured = lowest(table.rates(target), verdicts.plans)[verdicts.first]
-    unbiased = history.unbiased(table, verdicts.id_column, dated)
+    unbiased = history.unbiased(table, target, verdicts.id_column, dated)
     if unbiased is not None:
         unbiased = lowest(unbiased, verdicts.plans)[verdicts.first]
     misses, errors = _misses(verdicts, measured, unbiased), _errors(verdicts, measured)
@@ -81,9 +80,9 @@ def audit(model: Model, table: Table, history: History, target: str, id: str | N
 
 def _since_fit(model: Model, table: Table, dated: str | None, day_first: bool | None) -> Table:
     """In time order, and without the plans that the model was fitted to if later ones are there too."""
-    dates = readable_dates(table, dated, day_first)
-    if dates is None:
+    if dated is None:
         return table
+    dates = table.dates(dated, day_first)
     order = np.argsort(dates, kind="stable")
     old = dates[order].astype("datetime64[D]") <= np.datetime64(model.reference.last_date or "NaT", "D")
     if old.all():
@@ -118,7 +117,7 @@ def _errors(verdicts: Verdicts, measured: np.ndarray) -> Errors:
         Comparison.of(reference.results, measured[-size:], bands[-size:]) for size in (len(bands), _LATEST)
     ]
     alarm = any(w.z < stats.norm.ppf(_LEVEL / len(windows)) and w.difference <= -_LEAST_DROP for w in windows)
-    return Errors(bool(alarm), *(round(float(window.difference), 3) for window in windows))
+    return Errors(bool(alarm), *(round(float(window.difference), 2) for window in windows))
 
 
 def _features(verdicts: Verdicts, unbiased: np.ndarray | None) -> Drift:

@@ -35,16 +35,16 @@ def _misses(audit: Audit) -> str:
         low, high = misses.interval
         text += f": {low:.0%} to {high:.0%} (exact 95% interval), against a bound of {audit.miss_bound:.1%}."
     else:
-        text += ". There are too few failing plans among these spot checks to judge the miss rate."
+        text += ". There are too few failing plans to judge the miss rate; more spot checks would help."
     others = misses.missed_in_log - misses.missed
     return text + (f" Missed among the other plans: {others}." if others else "")
 
 
 def _errors(audit: Audit) -> str:
     errors = audit.errors
-    text = f"passing rates differ by {errors.change:+.1f} points from those of past plans of like score"
+    text = f"passing rates differ by {errors.change:+z.1f} points from those of past plans of like score"
     return text + (
-        "." if errors.change == errors.latest_change else f"; the latest by {errors.latest_change:+.1f}."
+        "." if errors.change == errors.latest_change else f"; the latest by {errors.latest_change:+z.1f}."
     )
 
 

@@ -1,5 +1,6 @@
 """A saved model's verdict on the plans of a table, with the reasons in words."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +15,11 @@ from riskfit.data.grouping import first_rows, lowest, lowest_rows, plan_codes, p
 from riskfit.errors import InputError
 from riskfit.models.predictor import Assessment
 from riskfit.plans import DELIVERY_FEATURES
+from riskfit.plans.columns import WARNINGS_COLUMN
 from riskfit.plans.table import definitions_of
 from riskfit.tables import Table, checked_id, find_id
+
+log = logging.getLogger(__name__)
 
 _MOST_NAMED = 3
 
@@ -116,7 +120,13 @@ class Verdicts:
         for rule in model.always_measure:
             yield from ((row, f"always measured, as {rule}") for row in np.flatnonzero(rule.matches(table)))
         if self.id_column:
-            yield from ((row, "it has no ID") for row in np.flatnonzero(table.text(self.id_column) == ""))
+            blank = table.text(self.id_column) == ""
+            yield from ((row, "it has no ID") for row in np.flatnonzero(blank))
+            continued = np.flatnonzero(~blank[:-1] & blank[1:])
+            yield from ((row, "the next row has no ID, and may be part of it") for row in continued)
+        if table.has(WARNINGS_COLUMN):  # such as a wedge, which no feature sees
+            warnings = table.text(WARNINGS_COLUMN)
+            yield from ((row, warnings[row]) for row in np.flatnonzero(warnings != ""))
 
         assert concerns is not None  # `fit` saves only guarded predictors
         numeric, categorical = model.features
@@ -169,6 +179,9 @@ def _check_columns(model: Model, table: Table) -> None:
             f"{table.path} lacks {'a column' if len(absent) == 1 else 'columns'} that the model needs: "
             f"{', '.join(absent[:10])}{more}. Give the same columns as it was fitted with."
         )
+    for name in model.known:
+        if not table.has(name):  # the model was fitted with other features, by the user's choice
+            log.warning("warning: %s has no column '%s', so a new %s goes unnoticed.", table.path, name, name)
     theirs, ours = definitions_of(table), model.definitions
     if theirs and ours:
         timed = any(name in numeric for name in DELIVERY_FEATURES)

@@ -10,6 +10,8 @@ from riskfit.data.features import folded
 from riskfit.errors import InputError
 from riskfit.plans.columns import KIND_COLUMNS
 from riskfit.tables import Roles, Table, is_personal
+from riskfit.tables.roles import MAX_LEVELS
+from riskfit.tables.table import FLAGS
 
 
 class Rule(Component):
@@ -26,7 +28,15 @@ class Rule(Component):
                 f"--always-measure cannot use '{column}': a model holds nothing about one person or plan. "
                 "Use a column such as the site, the technique or a trial."
             )
-        return cls(column=column, value=value)
+        rule, values = cls(column=column, value=value), sorted(set(table.text(column)) - {""})
+        if values and not rule.matches(table).any():  # a slip would let those plans skip
+            hint = (
+                f"Its values are: {', '.join(values)}."
+                if len(values) <= MAX_LEVELS
+                else "Check the spelling."
+            )
+            raise InputError(f"--always-measure: there is no plan whose {rule}. {hint}")
+        return rule
 
     def __str__(self) -> str:
         return f"{self.column} is {self.value}"
@@ -34,16 +44,21 @@ class Rule(Component):
     def matches(self, table: Table) -> np.ndarray:
         same_text = folded(table.text(self.column)) == folded(np.array([self.value], object))
         number = pd.to_numeric(self.value, errors="coerce")  # a spreadsheet may save 6 as 6.0
-        return same_text | (table.numbers(self.column, strict=False) == number)
+        same_answer = table.flags(self.column, strict=False) == FLAGS.get(self.value.lower(), np.nan)
+        return same_text | same_answer | (table.numbers(self.column, strict=False) == number)
 
 
 def matching_any(rules: Iterable[Rule], table: Table) -> np.ndarray:
     return np.any([np.zeros(len(table), bool), *(rule.matches(table) for rule in rules)], axis=0)
 
 
-def known_kinds(table: Table, roles: Roles) -> dict[str, list[str]]:
-    """The machines, sites, techniques and energies seen, where no categorical feature records them."""
+def known_kinds(table: Table, roles: Roles, rules: Iterable[Rule]) -> dict[str, list[str]]:
+    """The machines, sites, techniques and energies seen, where no categorical feature records them.
+
+    Likewise for the column of a rule, where a new value may be another spelling of the rule's own.
+    """
     columns = [*roles.breakdown, *(table.find(name) for name in KIND_COLUMNS if table.has(name))]
+    columns += [rule.column for rule in rules if len(set(table.text(rule.column))) <= MAX_LEVELS]
     seen = {name: sorted(set(kinds(table, name))) for name in columns if name not in roles.categorical}
     return {name: values for name, values in seen.items() if any(values)}
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from riskfit.data.features import folded
 from riskfit.data.grouping import plan_codes, plan_labels, shared_ids
+from riskfit.data.marks import spot_check_marks
 from riskfit.errors import InputError
 from riskfit.plans.columns import SPOT_CHECK_COLUMN
 from riskfit.tables import Table, read_table
@@ -35,21 +36,19 @@ class History:
     worklists: list[Path]
     day_first: bool | None
 
-    def unbiased(self, table: Table, id: str | None, dated: str | None) -> np.ndarray | None:
+    def unbiased(self, table: Table, target: str, id: str | None, dated: str | None) -> np.ndarray | None:
         """Which rows were measured whatever a model thought; None if nothing says."""
-        marks = table.flags(SPOT_CHECK_COLUMN) if table.has(SPOT_CHECK_COLUMN) else None
+        marks = spot_check_marks(table, dated, self.day_first)
+        if self.worklists:
+            listed = self._listed_marks(table, id)
+            marks = listed if marks is None else np.where(np.isnan(marks), listed, marks)
         if self.all_measured:
-            if marks is not None and (marks == 0).any():
-                raise InputError(
-                    f"{table.path}, line {table.lines[marks == 0][0]}: the {SPOT_CHECK_COLUMN} column says that "
-                    "triage chose this plan, which contradicts --all-measured. Leave the flag out or, if every "
-                    "plan really was measured, delete the column."
-                )
+            _check_all_measured(table, target, marks)
             return np.ones(len(table), bool)
         if self.triage_since is None and not self.worklists:
             return None if marks is None else marks != 0
-        unbiased = self._before_triage(table, dated) | self._spot_checked(table, id)
-        return unbiased if marks is None else np.where(np.isnan(marks), unbiased, marks == 1)
+        before = self._before_triage(table, dated)
+        return before if marks is None else np.where(np.isnan(marks), before, marks == 1)
 
     def _before_triage(self, table: Table, dated: str | None) -> np.ndarray:
         if self.triage_since is None:
@@ -61,9 +60,8 @@ class History:
             )
         return table.dates(dated, self.day_first) < np.datetime64(self.triage_since)  # a blank date is not
 
-    def _spot_checked(self, table: Table, id: str | None) -> np.ndarray:
-        if not self.worklists:
-            return np.zeros(len(table), bool)
+    def _listed_marks(self, table: Table, id: str | None) -> np.ndarray:
+        """1 where the worklists leave no doubt of a spot check, 0 for their other plans, and else NaN."""
         if id is None:
             raise InputError(f"Worklists are matched by ID, and {table.path} has none. Name it with --id.")
         files = [file for path in self.worklists for file in _worklist_files(path)]
@@ -74,7 +72,19 @@ class History:
         if not ids.isin(listed).any():
             raise InputError(f"No ID on the worklists is in column '{id}' of {table.path}. Check --id.")
         certain = ~ids.isin(listed[~marked]) & ~shared_ids(table.text(id), plan_codes(plan_labels(table, id)))
-        return ids.isin(listed[marked]) & certain
+        return np.where(ids.isin(listed), certain, np.nan)
+
+
+def _check_all_measured(table: Table, target: str, marks: np.ndarray | None) -> None:
+    triaged = np.zeros(len(table), bool) if marks is None else marks == 0
+    if table.has("decision") and (skips := folded(table.text("decision")) == "skip").any():
+        triaged = skips & np.isnan(table.rates(target))  # in a trial period they have results all the same
+    if triaged.any():
+        raise InputError(
+            f"{table.path}, line {table.lines[triaged][0]}: this plan was triaged and was no spot check, which "
+            "contradicts --all-measured. Leave the flag out or, if every plan really was measured, give no "
+            f"worklists and delete the {SPOT_CHECK_COLUMN} column."
+        )
 
 
 def _worklist_files(path: Path) -> list[Path]:

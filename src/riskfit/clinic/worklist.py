@@ -33,7 +33,13 @@ class Triage:
             alike = list(group)
             parts += [self._from_dicom(alike)] if dicom else [self._from_table(path) for path in alike]
         plans = pd.concat(parts, ignore_index=True)
-        spotted = spot_checks(plans["key"], self.spot_check)
+        elsewhere = plans["skip"] & plans["key"].isin(plans["key"][~plans["skip"]])
+        plans.loc[elsewhere, ["skip", "reason"]] = [
+            False,
+            "a plan with this ID in another file must be measured",
+        ]
+        # With the score, since a name or number that comes up every day would always or never be drawn.
+        spotted = spot_checks(map("{} {:.2f}".format, plans["key"], plans["score"]), self.spot_check)
         verdict = pd.Series(np.where(plans["skip"], "skip", "measure"))
         explained = "spot check; the model's own verdict is " + verdict + ", as " + plans["reason"]
         worklist = pd.DataFrame(
@@ -70,7 +76,8 @@ class Triage:
         if definitions is None:
             raise InputError(
                 "This model was not fitted to a table from riskfit features, so its features cannot be computed "
-                f"from {paths[0]}. Give a table, or fit to one that keeps its feature_version column."
+                f"from DICOM in {paths[0]}. Name the tables themselves, or fit to one that keeps its "
+                "feature_version column."
             )
         definitions.check_current()
         found = read_plans(paths, definitions.profile)
@@ -94,15 +101,11 @@ class Triage:
             table = Table.from_frame(feature_frame(found, definitions.per_beam), Path("A DICOM plan"))
             judged = _frame(Verdicts.of(self.model, table, "id", np.repeat(np.arange(len(read)), sizes)))
             plans.update(judged[["score", "skip", "reason"]].set_axis(read))
-        for place in read:
-            if warnings := found[place].warnings:  # such as a wedge, which no feature sees
-                others = [] if plans.at[place, "skip"] else [plans.at[place, "reason"]]
-                plans.loc[place, ["skip", "reason"]] = [False, "; ".join([*warnings, *others])]
         return plans.assign(key=folded(plans["id"].to_numpy(object)))
 
 
 def _frame(verdicts: Verdicts) -> pd.DataFrame:
-    """`key` picks the spot checks: the ID, or the features where there is none, so row order has no say."""
+    """`key` is the ID, or the features where there is none, so that row order has no say in spot checks."""
     firsts = verdicts.table.take(verdicts.first)
     keys = plan_labels(firsts, verdicts.id_column) if verdicts.id_column else np.full(len(firsts), "", object)
     keys[keys == ""] = verdicts.features[verdicts.first[keys == ""]].digests().astype(str)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from riskfit.data.features import Features, folded
-from riskfit.data.grouping import linked, lowest, plan_codes, plan_labels, row_ids
+from riskfit.data.grouping import case_codes, linked, lowest, plan_codes, plan_labels, row_ids
 from riskfit.errors import InputError
 from riskfit.plans import DELIVERY_FEATURES
 from riskfit.plans.table import definitions_of
@@ -15,9 +15,8 @@ from riskfit.tables import Roles, Table, is_personal
 
 SIMULATED_ID = "SIMULATED-"
 MAX_ROWS, MAX_FEATURES = 500_000, 1_000
-_MOST_BLANK = (
-    0.2  # a plan with a blank feature is always measured, so a patchier column costs more than it gives
-)
+# A plan with a blank feature is always measured, so a patchier column costs more than it gives.
+_MOST_BLANK = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,9 @@ class Cohort:
     threshold: float
     ids: np.ndarray
     plans: np.ndarray  # codes: a plan fails if any of its rows does, and is skipped whole
+    cases: (
+        np.ndarray
+    )  # codes of the parts of plans that triage is sure to see whole: calibration scores these
     units: np.ndarray  # codes that also join plans with identical features: these are never parted
     unbiased: np.ndarray  # measured whatever a model thought. Only these may calibrate or be tested
     always_measured: np.ndarray
@@ -80,6 +82,7 @@ class Cohort:
             threshold=threshold,
             ids=row_ids(table, shown, plans),
             plans=plans,
+            cases=plans if roles.group else case_codes(table, roles, plans, day_first),
             units=linked(*codings, runs, features.digests()),
             unbiased=lowest(np.broadcast_to(unbiased, kept.shape)[kept], plans),
             always_measured=np.broadcast_to(always_measured, kept.shape)[kept],
@@ -91,6 +94,10 @@ class Cohort:
     def failing(self) -> np.ndarray:
         """Whether the row's plan fails."""
         return lowest(self.measured, self.plans) < self.threshold
+
+    @cached_property
+    def failing_case(self) -> np.ndarray:
+        return lowest(self.measured, self.cases) < self.threshold
 
     @property
     def simulated(self) -> bool:
@@ -160,12 +167,3 @@ def _without_patchy(table: Table, roles: Roles) -> Roles:
         categorical=[name for name in roles.categorical if name not in patchy],
         set_aside=roles.set_aside | patchy,
     )
-
-
-def readable_dates(table: Table, column: str | None, day_first: bool | None) -> np.ndarray | None:
-    """For uses that can do without: None unless the dates can be read with certainty."""
-    try:
-        dates = table.dates(column, day_first) if column else None
-    except InputError:
-        return None
-    return None if dates is None or np.isnat(dates).all() else dates

@@ -1,10 +1,16 @@
 """Which rows of a table are one plan."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
-from riskfit.tables import Table, find_patient_id
+from riskfit.plans.privacy import identifiers, masked
+from riskfit.tables import Roles, Table, find_patient_id, is_name_or_birth, is_patient_id
+
+_MOST_BEAMS = 12  # in an ordinary plan
 
 
 def plan_labels(table: Table, column: str) -> np.ndarray:
@@ -21,6 +27,24 @@ def plan_codes(labels: np.ndarray) -> np.ndarray:
     return pd.factorize(np.where(labels == "", -1 - np.arange(len(labels)), pd.factorize(labels)[0]))[0]
 
 
+def case_codes(table: Table, roles: Roles, plans: np.ndarray, day_first: bool | None) -> np.ndarray:
+    """Split the plans whose rows may really be several plans, which triage would meet one at a time.
+
+    Scored by the lowest of them all, a failing one would set too low a cut-off. A patient's ID or a bare name
+    such as "Prostate" does not show that rows are one plan, and neither does an ID that returns on another day.
+    """
+    if roles.id is None or plans.max() + 1 == len(plans):
+        return plans
+    bare_names = pd.Series(table.text(roles.id)).str.fullmatch(r"\D+\d?").mean() > 0.5
+    many_rows = np.bincount(plans).max() > _MOST_BEAMS
+    if is_patient_id(roles.id) or (bare_names and many_rows and not find_patient_id(table)):
+        return np.arange(len(plans))
+    dates = readable_dates(table, roles.date, day_first)
+    if dates is None:
+        return plans
+    return pd.factorize(pd.MultiIndex.from_arrays([plans, dates.astype(int)]))[0]
+
+
 def shared_ids(ids: np.ndarray, plans: np.ndarray) -> np.ndarray:
     """Which rows have an ID that another plan has too."""
     return (pd.Series(plans).groupby(folded(ids)).transform("nunique") > 1).to_numpy()
@@ -28,10 +52,19 @@ def shared_ids(ids: np.ndarray, plans: np.ndarray) -> np.ndarray:
 
 def row_ids(table: Table, column: str | None, plans: np.ndarray) -> np.ndarray:
     """A name for each row's plan: its ID, with its line in the file where the ID does not tell it apart."""
-    ids = table.text(column).copy() if column else np.full(len(table), "", dtype=object)
+    ids = _without_names(table, column) if column else np.full(len(table), "", dtype=object)
     vague = np.flatnonzero((ids == "") | shared_ids(ids, plans))
     lines = table.lines[first_rows(plans)][plans]
     ids[vague] = [f"{ids[row]} (line {lines[row]})" if ids[row] else f"line {lines[row]}" for row in vague]
+    return ids
+
+
+def _without_names(table: Table, column: str) -> np.ndarray:
+    """A plan may be named after its patient, whose name is in another column."""
+    ids = table.text(column).copy()
+    for names in (table.text(name) for name in table.columns if is_name_or_birth(name)):
+        secrets = {name: identifiers([re.sub(r"\d", "", name)], [], "", "") for name in set(names)}
+        ids[:] = [masked(text, secrets[name]) for text, name in zip(ids, names, strict=True)]
     return ids
 
 

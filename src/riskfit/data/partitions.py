@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt
 
 from riskfit.component import Component, Share
 from riskfit.data.cohort import Cohort
+from riskfit.data.grouping import first_rows
 from riskfit.data.splits import draw_share
 
 
@@ -49,19 +51,24 @@ class ReserveFailing(Partition):
 
     def divide(self, cohort: Cohort, rows: np.ndarray, needed: int, rng: np.random.Generator) -> Parts:
         units, unbiased = cohort.units[rows], cohort.unbiased[rows]
-        eligible = unbiased & cohort.failing[rows]
-        failing = rng.permutation(np.unique(units[eligible]))
-        chosen = failing[: max(self.reserve, needed, len(failing) // 2)]
-        reserved = np.isin(units, chosen)
+        eligible = rows[unbiased & cohort.failing_case[rows]]
+        # Drawn by case, so that a kind of plan that fails often is as well represented as it will be later.
+        shuffled = rng.permutation(eligible[first_rows(cohort.cases[eligible])])
+        place, failing = pd.factorize(cohort.units[shuffled])
+        wanted = max(self.reserve, needed, len(failing) // 2)
+        drawn = shuffled[np.maximum.accumulate(place) < wanted]
+        reserved = np.isin(units, cohort.units[drawn])
 
         train = rows[~reserved]
         if len(train) > self.max_train:
             train = np.sort(rng.choice(train, self.max_train, replace=False))
         # The failing plans left in training, in random order, then the passing rows that measured lowest.
-        shuffled = rng.permutation(train)
-        worst_first = shuffled[
-            np.argsort(cohort.measured[shuffled].clip(min=np.nextafter(cohort.threshold, 0)))
-        ]
-        watched = worst_first[: self.watch]
-        population = len(np.unique(units[unbiased])) * len(chosen) // max(len(failing), 1)
-        return Parts(train, rows[reserved & eligible], watched, watched[~cohort.failing[watched]], population)
+        mixed, failed = rng.permutation(train), np.nextafter(cohort.threshold, 0)
+        watched = mixed[np.argsort(cohort.measured[mixed].clip(min=failed))][: self.watch]
+        return Parts(
+            train=train,
+            calibration=eligible[np.isin(cohort.cases[eligible], cohort.cases[drawn])],
+            watched=watched,
+            standing_in=watched[~cohort.failing_case[watched]],
+            population=len(np.unique(units[unbiased])) * len(drawn) // max(len(shuffled), 1),
+        )

@@ -71,7 +71,7 @@ class Split(Component, ABC):
         if not all(len(fold.fit) and len(fold.test) for fold in folds):
             raise InputError(
                 f"The split leaves one side empty: there are {len(np.unique(rows.units))} distinct rows or "
-                "groups. Give more data, or choose another split."
+                "groups. Give more data, with IDs and features that tell the rows apart."
             )
         return folds
 

@@ -7,6 +7,7 @@ from riskfit.component import Component
 from riskfit.data.cohort import Cohort
 from riskfit.data.examples import Examples
 from riskfit.data.labelled import table_examples
+from riskfit.data.marks import spot_check_marks
 from riskfit.tables import Roles, Table, assign_roles, read_table
 
 
@@ -24,13 +25,11 @@ class TableDataset(Component):
 
     def cohort(self, threshold: float) -> Cohort:
         table, roles = self._read()
+        day_first = self.date_order == "dmy" if self.date_order else None
+        marks = spot_check_marks(table, roles.date, day_first)
+        unbiased, asked = True if marks is None else marks != 0, self.features is not None
         return Cohort.from_table(
-            table,
-            roles,
-            threshold,
-            unbiased=table.flags("spot_check") != 0 if table.has("spot_check") else True,
-            keep_patchy=self.features is not None,
-            day_first=self.date_order == "dmy" if self.date_order else None,
+            table, roles, threshold, unbiased=unbiased, keep_patchy=asked, day_first=day_first
         )
 
     def examples(self) -> Examples:

@@ -9,7 +9,8 @@ import numpy as np
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Reference
 from riskfit.clinic.rules import Rule, known_kinds
-from riskfit.data.cohort import Cohort, readable_dates
+from riskfit.data.cohort import Cohort
+from riskfit.data.dates import last_day, readable_dates
 from riskfit.data.grouping import lowest, lowest_rows
 from riskfit.experiment.intervals import Study, goal_of, study
 from riskfit.experiment.settings import Settings
@@ -44,7 +45,7 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
         several_rows=bool(np.bincount(cohort.plans).max() > 1),
         certificate=certificate,
         always_measure=rules,
-        known=known_kinds(cohort.table, cohort.roles),
+        known=known_kinds(cohort.table, cohort.roles, rules),
         definitions=definitions,
         data_fingerprint=cohort.fingerprint,
         predictor=final.predictor,
@@ -71,5 +72,5 @@ def _reference(cohort: Cohort, predictor: Predictor, found: Study) -> Reference:
         cutoff=predictor.cutoff,
         measured=lowest(cohort.measured, cohort.plans)[rows],
         features=dict(zip(cohort.features.numeric, cohort.features.numbers[rows].T, strict=True)),
-        last_date=None if dates is None else str(np.nanmax(dates).astype("datetime64[D]")),
+        last_date=None if dates is None else last_day(dates),
     )

@@ -25,10 +25,10 @@ class Settings(Component):
     labels: Any
     trainer: Any
     tracking: Any
-    alpha: Share
-    threshold: float = Field(gt=1, le=100)
+    alpha: Share = Field(examples=[0.1])
+    threshold: float = Field(gt=1, le=100, examples=[95])
     risk: Literal["among_failing", "all_plans"]
-    confidence: Share | None
+    confidence: Share | None = Field(ge=0.5, examples=[0.95])
     seed: int = Field(ge=0, lt=2**32)
     epochs: PositiveInt
     batch_size: PositiveInt
@@ -63,4 +63,6 @@ def _explain(error: ValidationError, prefix: str) -> str:
     if problem["type"] == "extra_forbidden":
         return f"There is no setting '{key}'. `riskfit train --cfg job` lists the settings."
     given = "" if problem["type"] == "missing" or not problem["loc"] else f"={problem['input']}"
-    return f"{key.rstrip('.')}{given}: {problem['msg'].removeprefix('Value error, ')}."
+    field = Settings.model_fields.get(key)
+    example = f", such as {field.examples[0]}" if field and field.examples else ""
+    return f"{key.rstrip('.')}{given}: {problem['msg'].removeprefix('Value error, ')}{example}."

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -36,6 +37,7 @@ class Sample:
     misses: int  # the margin is the (misses + 1)-th largest score, or infinite if that is -1
     failing: int | None = None  # how many failing plans it rests on, where it controls risk
     guarantee: Guarantee | None = None
+    recounted: "Sample | None" = None  # another way to count them, which the final margin must satisfy too
 
 
 class Samples(torch.nn.Module):
@@ -123,7 +125,9 @@ class RankCalibrator(Calibrator):
         sample = evidence.sample(self)
         if sample.misses < 0 or not len(sample.rows):
             return torch.full((1, 1), math.inf), sample
-        return self.margins(evidence.predict(sample.rows)[None], Samples([sample]), goal)[0], sample
+        both = filter(None, [sample, sample.recounted])
+        margins = [self.margins(evidence.predict(each.rows)[None], Samples([each]), goal)[0] for each in both]
+        return torch.stack(margins).amax(0), sample
 
 
 class Residuals(RankCalibrator):
@@ -155,13 +159,20 @@ class RiskControl(RankCalibrator):
         if self.lenient and not failing.any():
             return Sample(rows, cohort.measured[rows], rows, misses=0, failing=0)
         rows = rows[failing]
-        counted = cohort.plans[rows][first_rows(cohort.units[rows])]  # identical plans count once
-        rows = rows[np.isin(cohort.plans[rows], counted)]
+        cases = cohort.cases[rows]
+        once = np.isin(cases, cases[first_rows(cohort.units[rows])])  # identical plans may be copies
+        count, everyone = len(np.unique(cases[once])), len(np.unique(cases))
         among_failing = goal.risk == "among_failing"
-        misses = allowed_misses(len(counted) if among_failing else population, goal.alpha, goal.confidence)
+        misses = allowed_misses(count if among_failing else population, goal.alpha, goal.confidence)
         misses = max(misses, 0) if self.lenient else misses
-        guarantee = Guarantee(len(counted), misses) if among_failing and misses >= 0 else None
-        return Sample(rows, cohort.measured[rows], cohort.plans[rows], misses, len(counted), guarantee)
+        guarantee = Guarantee(count, misses) if among_failing and misses >= 0 else None
+        recounted = None
+        if guarantee and everyone > count:  # or they may be a template that will be as common in future
+            within_bound = allowed_misses(everyone, Fraction(misses + 1, count + 1))
+            recounted = Sample(rows, cohort.measured[rows], cases, within_bound, everyone)
+        return Sample(
+            rows[once], cohort.measured[rows[once]], cases[once], misses, count, guarantee, recounted
+        )
 
     def margins(self, predicted: Tensor, samples: Samples, goal: Goal) -> Tensor:
         residuals = residual_scores(predicted, samples.measured)

@@ -4,7 +4,7 @@ The names here cost nothing to import. `reader.read_plans` reads files, `table.f
 out, and `qa_join.join_log` adds measured passing rates.
 """
 
-from riskfit.plans.columns import DELIVERY_FEATURES, FEATURE_VERSION, FEATURES, NON_FEATURE_COLUMNS
+from riskfit.plans.columns import DELIVERY_FEATURES, FEATURE_VERSION, FEATURES
 from riskfit.plans.discovery import is_plan_input
 from riskfit.plans.profile import MachineProfile
 
@@ -12,7 +12,6 @@ __all__ = [
     "DELIVERY_FEATURES",
     "FEATURES",
     "FEATURE_VERSION",
-    "NON_FEATURE_COLUMNS",
     "MachineProfile",
     "is_plan_input",
 ]

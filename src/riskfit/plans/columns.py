@@ -18,14 +18,8 @@ BEAM_COLUMNS = ("beam", "beam_name")
 KIND_COLUMNS = ("machine", "technique", "energy")
 SIZE_COLUMNS = ("n_beams", "MU")  # a model may use these as features
 VERSION_COLUMN, PROFILE_COLUMN = "feature_version", "machine_profile"
+WARNINGS_COLUMN = "warnings"  # triage measures a plan that has any
 RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN = "gpr", "qa_date", "spot_check"
-
-NON_FEATURE_COLUMNS = (
-    *PLAN_COLUMNS,
-    *BEAM_COLUMNS,
-    *KIND_COLUMNS,
-    *(VERSION_COLUMN, PROFILE_COLUMN, RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN),
-)
 
 # What a column of a QA log can hold. `riskfit features` has a flag for each, such as --rate-column.
 LOG_ROLES = {

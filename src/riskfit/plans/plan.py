@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from riskfit.plans.columns import FEATURE_VERSION, FEATURES, KIND_COLUMNS, PROFILE_COLUMN, VERSION_COLUMN
+from riskfit.plans.columns import (
+    FEATURE_VERSION,
+    FEATURES,
+    KIND_COLUMNS,
+    PROFILE_COLUMN,
+    VERSION_COLUMN,
+    WARNINGS_COLUMN,
+)
 from riskfit.plans.profile import MachineProfile
 
 
@@ -60,7 +67,12 @@ class Plan:
             else:
                 rows.append(head | _combined(beams))
         profile = "" if self.profile == MachineProfile() else self.profile.to_json()
-        return [row | {VERSION_COLUMN: FEATURE_VERSION, PROFILE_COLUMN: profile} for row in rows]
+        tail = {
+            VERSION_COLUMN: FEATURE_VERSION,
+            PROFILE_COLUMN: profile,
+            WARNINGS_COLUMN: "; ".join(self.warnings),
+        }
+        return [row | tail for row in rows]
 
 
 def _combined(beams: list[BeamFeatures]) -> dict[str, Any]:

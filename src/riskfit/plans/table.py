@@ -39,6 +39,7 @@ def feature_frame(plans: Iterable[Plan], per_beam: bool = False) -> pd.DataFrame
         *columns.FEATURES,
         columns.VERSION_COLUMN,
         columns.PROFILE_COLUMN,
+        columns.WARNINGS_COLUMN,
     ]
     rows = ([row[name] for name in names] for plan in plans for row in plan.rows(per_beam))
     return pd.DataFrame(rows, columns=names)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from riskfit.conformal.risk import Guarantee, allowed_misses
-from riskfit.data.cohort import Cohort, readable_dates
+from riskfit.data.cohort import Cohort
+from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
 from riskfit.models.predictor import Predictor
 

@@ -79,7 +79,7 @@ class TriageReport:
         if self.folds_too_small:
             saved = self.tradeoff["saved"][self.tradeoff["alpha"] <= self.certificate.alpha].max()
         subject = "This model" if self.saved else "This method"
-        return f"{subject} saves about {100 * saved:.0f} of every 100 measurements."
+        return f"{subject} saves about {100 * saved:.0f} of every 100 measurements, before spot checks."
 
     def html(self) -> str:
         cohort, plans = self.cohort, self.evaluation.plans

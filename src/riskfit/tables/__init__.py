@@ -1,6 +1,6 @@
 """Tables as clinics keep them."""
 
-from riskfit.tables.names import is_patient_id, is_personal, normal_name
+from riskfit.tables.names import is_name_or_birth, is_patient_id, is_personal, normal_name
 from riskfit.tables.read import read_table
 from riskfit.tables.roles import Roles, assign_roles, checked_id, find_date, find_id, find_patient_id
 from riskfit.tables.table import Table
@@ -14,6 +14,7 @@ __all__ = [
     "find_date",
     "find_id",
     "find_patient_id",
+    "is_name_or_birth",
     "is_patient_id",
     "is_personal",
     "normal_name",

@@ -11,13 +11,14 @@ OTHER_EVENT = r"\b(plan|creat|treat|tx|start|approv|review|sim|ct\b|due|export|r
 NOT_FEATURES = {
     "riskfit's own bookkeeping": (
         r"^(spot ?check|decision|reason|score|cutoff|model|file|label|fraction group|beam|feature version"
-        r"|machine profile|period|repeat|predicted|lower|upper)$"
+        r"|machine profile|warnings|period|repeat|predicted|lower|upper)$"
     ),
     WHEN: rf"{DATE}|^((qa|meas\w*|start|end) )?(time|year|month|week|weekday|quarter|zeit|uhrzeit)$",
     RESULT: (
         r"gamma|γ|gpr|\b(gp|gi|dta|dd|gc)\b|^(g|pr) (\d\d$|\d ([%/] )*\d)"  # gamma by name
-        r"|\d (%|p|pct) (/ )?(\d+ )+mm|\d mm (/ )?(\d+ )+%|\d % / \d|^\D{0,12}\d / \d( \D+)?$|^\d \d$"
+        r"|\d (%|p|pct) (/ )?(\d+ )+mm|\d mm (/ )?(\d+ )+%|\d % / \d|^\D{0,12}\d / \d( \D+)?$|(^|\D )[1-5] [1-5]$"
         r"|\b(pass|fail)(e[ds]|ing|ures?)? ?(rate|fail)?\b|^p / f$|^((total|n|num|number of) )?points\b"
+        r"|\b(action|re ?plan(ned)?)\b"
         r"|\b(results?|outcome|verdict|status|ok|accepted|approved|tolerance|agreement|bestanden|ergebnis)\b"
         r"|\b((re)?measured|meas|measurement|chamber|qa|psqa)\b"
         r"|\b(epid|portal|arc ?check|map ?check|delta 4|octavius|matri ?xx|film)\b"  # named for the detector

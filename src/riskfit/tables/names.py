@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_PATIENT = r"(patient(en|e|s)?|paciente|paziente|pat|pt)"
+_PATIENT = r"(patient(en|e|s)?|paciente|paziente|subject|pat|pt)"
 _NAME_OR_BIRTH = re.compile(
     rf"\b({_PATIENT} ?(s )?(name|initials)s?|(sur|first|last|given|family|full|middle|fore|nach|vor) ?names?"
     r"|prenom|apellidos?|cognome|dob|d o b|yob|born|naissance|nacimiento|nascita|geb)\b|birth|geburt|geboorte"

@@ -37,7 +37,7 @@ class Roles:
         features = self.numeric + [f"{name} (categories)" for name in self.categorical]
         named = {"Target": self.target, "ID": self.id, "Group": self.group, "Date": self.date}
         lines = [" ".join(f"{role}: {name}." for role, name in named.items() if name)]
-        shown = features if len(features) <= 20 else [*features[:10], "...", *features[-5:]]
+        shown = features if len(features) <= 200 else [*features[:190], "...", *features[-5:]]
         lines.append(f"Features ({len(features)}): {', '.join(shown)}")
         by_reason = defaultdict(list)
         for name, reason in self.set_aside.items():
@@ -76,6 +76,8 @@ def assign_roles(
     id = checked_id(table, id) if id else find_id(table)
     asked = list(dict.fromkeys(map(table.find, features or [])))
     _check_choices(table, target, asked)
+    if target in (id, group):
+        raise InputError(f"'{target}' is the target, so it cannot identify plans. Name another column.")
 
     rest = [name for name in table.columns if name not in (target, id, group, *asked)]
     reasons = {
@@ -127,7 +129,7 @@ def _names_people(table: Table, name: str) -> bool:
     if _is(name, kinds.ALWAYS_CATEGORY) or table.is_numeric(name):
         return False
     cells = [cell for cell in table.take(slice(1000)).text(name) if cell]
-    if is_patient_id(name) and _is(name, r"^(pa[a-z]+(?<!id)|pt)$"):
+    if is_patient_id(name) and _is(name, r"^(pa[a-z]+(?<!id)|subject|pt)$"):
         return any(re.search(r"^\D+$|[^\W\d]{2}[,^ ]+[^\W\d]{2}", cell) for cell in cells)
     return 2 * sum(bool(_FULL_NAME.search(cell)) for cell in cells) > len(cells)
 

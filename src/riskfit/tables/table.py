@@ -37,7 +37,7 @@ _YES = [
     "sí",
 ]
 _NO = ["0", "0.0", "0,0", "no", "n", "false", "f", "nein", "nee", "falsch", "non", "faux", "falso"]
-_FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 
 
 class Table:
@@ -146,12 +146,12 @@ class Table:
         sample = Cells(text.filter(pc.not_equal(text, ""))[:30]).strings()
         return 2 * sum(map(looks_like_date, sample)) > sum(map(bool, sample))
 
-    def flags(self, name: str) -> np.ndarray:
+    def flags(self, name: str, strict: bool = True) -> np.ndarray:
         """1 for yes, 0 for no and NaN where blank."""
         text = self._cells[self.find(name)].strings()
-        values = np.array([_FLAGS.get(cell.lower(), np.nan) for cell in text])
+        values = np.array([FLAGS.get(cell.lower(), np.nan) for cell in text])
         faults = {"is neither yes nor no. Write yes or no": np.isnan(values) & (text != "")}
-        return self._checked(name, Reading(values, faults), strict=True)
+        return self._checked(name, Reading(values, faults), strict)
 
     def _numbers(self, name: str) -> Numbers:
         name = self.find(name)

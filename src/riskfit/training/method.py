@@ -134,5 +134,5 @@ class IntervalMethod(Component):
 
 
 def _sample(cohort: Cohort, parts: Parts, rows: np.ndarray, goal: Goal, calibrator: RankCalibrator) -> Sample:
-    failing = cohort.failing[rows] | np.isin(rows, parts.standing_in)
+    failing = cohort.failing_case[rows] | np.isin(rows, parts.standing_in)
     return calibrator.sample(cohort, rows, failing, parts.population, goal)
