@@ -1,6 +1,8 @@
 """The `riskfit` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -39,6 +41,9 @@ def _dispatch(words: list[str]) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    # The libraries make so many lasting objects that collecting garbage takes a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("riskfit")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

@@ -1,7 +1,5 @@
 """`riskfit train`: Hydra's command line."""
 
-import atexit
-import gc
 import signal
 import sys
 import textwrap
@@ -71,7 +69,6 @@ def run(words: list[str]) -> int:
 
     from riskfit.jobs.command import Command
 
-    atexit.register(gc.freeze)  # or Python spends a second collecting the libraries' objects as it exits
     with Command(words) as command, exit_on_signals():
         if command.answer_query():
             return 0

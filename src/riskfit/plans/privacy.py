@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby, permutations
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": 
 _STROKES = str.maketrans("øłđı", "oldi")
 
 
+@lru_cache(maxsize=4096)  # mostly asked for single characters
 def _squeezed(text: str) -> str:
     """Letters and digits alone, without case or accents."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold()))).translate(_STROKES)
@@ -58,8 +60,11 @@ def _is_word_edge(text: str, index: int) -> bool:
 def masked(text: str, secrets: Iterable[str]) -> str:
     """`text` with MASK in place of each of `secrets`, whatever its case, accents and separators."""
     composed = unicodedata.normalize("NFC", text)
-    letters = [_squeezed(character) for character in composed]
+    letters = list(map(_squeezed, composed))
     squeezed = "".join(letters)
+    secrets = [secret for secret in secrets if secret in squeezed]
+    if not secrets:
+        return text
     places = [index for index, letter in enumerate(letters) for _ in letter]
     hidden: set[int] = set()
     for secret in secrets:
