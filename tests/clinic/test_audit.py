@@ -58,3 +58,10 @@ def test_plans_that_the_model_was_fitted_to_are_left_out(riskfit, audit):
     log[:200].replace({log.date[7]: pd.Timestamp("2052-01-08")}).to_csv("log.csv", index=False)
     riskfit("fit", "log.csv", "--target=gpr", "--all-measured", "-o", "model")
     assert audit("model", log[::-1])[1]["plans"] == 60
+
+
+@pytest.mark.parametrize("flags", [[], ["--all-measured"]])
+def test_drift_in_features_is_found_and_named(model, audit, flags):
+    status, found, text = audit(model, plans(200, seed=2, shift=1.5).assign(site="lung"), *flags)
+    assert (status, found["features"]["drifted"]["MCS"]) == (3, "lower")
+    assert "Features (ALARM)" in text
