@@ -71,4 +71,8 @@ def simulate(clinics: int) -> pd.DataFrame:
 
 if __name__ == "__main__":
     results = simulate(int(sys.argv[1]) if sys.argv[1:] else 200)
-    print(pd.DataFrame({"simulated mean": results.mean(), "standard error": results.sem()}).round(4).to_markdown())
+    print(
+        pd.DataFrame({"simulated mean": results.mean(), "standard error": results.sem()})
+        .round(4)
+        .to_markdown()
+    )

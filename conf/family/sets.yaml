@@ -11,7 +11,7 @@ pipeline:
   _partial_: true
 
 method:
-  _target_: riskfit.experiment.set_method.SetMethod
+  _target_: riskfit.training.set_method.SetMethod
   per_class: false  # a threshold, and a guarantee, for each class
   groups: []  # of classes to report on, as in [{name: tops, classes: [Coat, Shirt]}]
   calibration_share: 0.3  # of a fold's fitting rows, where the dataset has no training set of its own

@@ -6,9 +6,8 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from tabulate import tabulate
-
 from benchmarks.harness import row
+from tabulate import tabulate
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"

@@ -13,19 +13,24 @@ from clinics import plans
 from plan_builder import write_vmat
 
 SIZES = (1_000, 10_000, 100_000)
+# A child's peak starts at its parent's size, so a small process stands between. It adds about 20 ms.
+WATCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _python(folder: Path, *words: object, statuses: tuple[int, ...] = (0,), fresh: str | None = None):
     def call() -> Peak:
         if fresh:
             shutil.rmtree(folder / fresh, ignore_errors=True)
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         every_core = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
-        process = subprocess.Popen([sys.executable, *map(str, words)], cwd=folder, env=every_core, **quiet)
-        _, status, usage = os.wait4(process.pid, 0)
-        if os.waitstatus_to_exitcode(status) not in statuses:
+        command = [sys.executable, "-S", "-c", WATCHER, sys.executable, *map(str, words)]
+        status, kilobytes = map(int, subprocess.check_output(command, cwd=folder, env=every_core).split())
+        if status not in statuses:
             raise SystemExit(f"Failed: {words}")
-        return Peak(usage.ru_maxrss / 1024)
+        return Peak(kilobytes / 1024)
 
     return call
 

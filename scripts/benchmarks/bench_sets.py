@@ -94,7 +94,7 @@ def set_jobs(rows: int, classes: int) -> Iterator[Job]:
         peers = {"TorchCP": partial(torchcp, theirs, *data)}
         if mapie_name and len(data[1].unique()) == classes:  # MAPIE needs every class among the labels
             peers["MAPIE"] = partial(mapie, mapie_name, *data)
-        target = 3 if name != "Thr" and (rows, classes) == SIZES[-1] else 2
+        target = 2 if name == "Thr" else 3
         title = f"{name}, calibrate and predict, {rows:,} x {classes:,}"
         yield Job(title, partial(ours, score, *data), peers, target, partial(agree, data[2]))
 

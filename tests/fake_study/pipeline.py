@@ -64,4 +64,5 @@ def run(settings):
         summary=f"specificity {specificity:.3f} on {settings.dataset.target} from {settings.dataset.features}",
         report="<!doctype html><title>Fake</title><h1>A report of a fake run</h1>",
         fingerprint=f"data-{data}",
+        simulated=settings.dataset.path is None,
     )

@@ -37,6 +37,7 @@ def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
         ("alpah=0.2", "There is no setting 'alpah'. Did you mean 'alpha'?"),
         ("+alpah=0.2", "There is no setting 'alpah'."),
         ("+split.typo=1", "There is no setting 'split.typo'."),
+        ("quantile=cheap", "There is no setting 'quantile'."),
         ("metod=first", "Did you mean 'method'?"),
         ("skill=1", "Did you mean 'method.skill'?"),
         ("split=pooled split.k=3", "`riskfit train split=pooled --cfg job`"),

@@ -2,11 +2,8 @@ import gzip
 
 import numpy as np
 import pytest
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 
-from riskfit.conf_dir import CONF
-from riskfit.experiment.settings import Settings, build_settings
+from riskfit.experiment.settings import compose_settings
 
 
 @pytest.fixture
@@ -14,12 +11,7 @@ def configure(tmp_path, monkeypatch):
     """The settings for a line of overrides, in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
-    def build(line):
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            config = compose("config", line.split())
-        return build_settings(OmegaConf.masked_copy(config, list(Settings.model_fields)))
-
-    return build
+    return lambda line: compose_settings(line.split())
 
 
 @pytest.fixture

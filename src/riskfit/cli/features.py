@@ -5,11 +5,10 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riskfit.cli import options
 from riskfit.errors import InputError
-from riskfit.files import check_output
 from riskfit.plans import DELIVERY_FEATURES, MachineProfile
 from riskfit.plans.columns import LOG_ROLES, RATE_COLUMN
-from riskfit.plans.discovery import starts_as_dicom
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,16 +19,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.rpartition("=")
-    if not equals or not name.strip():
-        raise argparse.ArgumentTypeError("needs a name, = and a value")
-    return name.strip(), value.strip()
-
-
 def _dose_rate(text: str) -> tuple[str, float]:
     try:
-        energy, rate = _setting(text)
+        energy, rate = options.setting(text)
         return energy, float(rate)
     except (ValueError, argparse.ArgumentTypeError):
         raise argparse.ArgumentTypeError("needs an energy and MU/min, such as 6X=600") from None
@@ -66,10 +58,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for role, meaning in LOG_ROLES.items():
         qa.add_argument(f"--{role}-column", metavar="HEADER", help=meaning)
-    qa.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read dates such as 2/5/2020")
+    options.add_date_order(qa)
     qa.add_argument(
         "--where",
-        type=_setting,
+        type=options.setting,
         action="append",
         metavar="HEADER=VALUE",
         help="use only such rows; may repeat",
@@ -109,9 +101,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("-o and --left-out name the same file. Give them different names.")
     for output in outputs:
-        check_output(output, [*arguments.plans, *filter(None, [arguments.qa_log])])
-        if output.is_file() and starts_as_dicom(output):  # as inside one of the folders
-            raise InputError(f"{output} is a DICOM file and would be lost. Give the output another name.")
+        options.check_csv_output(output, [*arguments.plans, *filter(None, [arguments.qa_log])])
 
 
 def _read_log(arguments: argparse.Namespace) -> "QaLog | None":
@@ -126,9 +116,9 @@ def _read_log(arguments: argparse.Namespace) -> "QaLog | None":
         raise InputError("--where names a column twice. Give one value for each column.")
 
     from riskfit.plans.qa_log import read_log
+    from riskfit.tables import DAY_FIRST
 
-    day_first = arguments.date_order == "dmy" if arguments.date_order else None
-    return read_log(arguments.qa_log, columns, where, day_first)
+    return read_log(arguments.qa_log, columns, where, DAY_FIRST.get(arguments.date_order))
 
 
 def _report(plans: list["Plan"], show_paths: bool) -> int:

@@ -5,13 +5,17 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riskfit.errors import InputError
+from riskfit.files import check_output
+from riskfit.plans.discovery import starts_as_dicom
+
 if TYPE_CHECKING:
     from riskfit.clinic.sampling import History
 
 
 def setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (equals and name.strip() and value.strip()):
+    name, equals, value = text.rpartition("=")
+    if not (equals and name.strip()):
         raise argparse.ArgumentTypeError("needs a name, = and a value")
     return name.strip(), value.strip()
 
@@ -48,11 +52,26 @@ def add_history(parser: argparse.ArgumentParser) -> None:
         metavar="CSV",
         help="old worklists, or folders of them, which say which plans were spot checks",
     )
+    add_date_order(parser)
+
+
+def add_date_order(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read dates such as 2/5/2026")
 
 
 def history(arguments: argparse.Namespace) -> "History":
     from riskfit.clinic.sampling import History
+    from riskfit.tables import DAY_FIRST
 
-    day_first = arguments.date_order == "dmy" if arguments.date_order else None
-    return History(arguments.all_measured, arguments.triage_since, arguments.worklists, day_first)
+    return History(
+        arguments.all_measured,
+        arguments.triage_since,
+        arguments.worklists,
+        DAY_FIRST.get(arguments.date_order),
+    )
+
+
+def check_csv_output(output: Path | None, inputs: list[Path]) -> None:
+    check_output(output, inputs)
+    if output and output.is_file() and starts_as_dicom(output):  # as inside one of the folders given
+        raise InputError(f"{output} is a DICOM file and would be lost. Give the output another name.")

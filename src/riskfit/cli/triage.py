@@ -6,8 +6,6 @@ from pathlib import Path
 
 from riskfit.cli import options
 from riskfit.errors import InputError
-from riskfit.files import check_output
-from riskfit.plans.discovery import starts_as_dicom
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.spot_check <= 1:
         raise InputError(f"--spot-check is a share from 0 to 1, such as 0.05; got {arguments.spot_check:g}.")
     output = arguments.output
-    check_output(output, [*arguments.plans, *arguments.model.glob("*.json"), *arguments.model.glob("*.html")])
-    if output and output.is_file() and starts_as_dicom(output):
-        raise InputError(f"{output} is a DICOM file and would be lost. Give -o another name.")
+    options.check_csv_output(
+        output, [*arguments.plans, *arguments.model.glob("*.json"), *arguments.model.glob("*.html")]
+    )
 
     from riskfit.clinic.model import Model
     from riskfit.clinic.worklist import Triage

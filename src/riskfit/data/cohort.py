@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from riskfit.data.dates import times
 from riskfit.data.features import Features, folded
 from riskfit.data.grouping import case_codes, linked, lowest, plan_codes, plan_labels, row_ids
 from riskfit.errors import InputError
@@ -120,17 +121,7 @@ class Cohort:
         return self.table.text(column)
 
     def times(self, column: str | None) -> np.ndarray:
-        column = column or self.roles.date
-        if column is None:
-            return np.arange(len(self.table))
-        counted = self.table.is_numeric(column) and not self.table.is_date(column)
-        times = self.table.numbers(column) if counted else self.table.dates(column, self.day_first)
-        if np.isnan(times).any():
-            line = self.table.lines[np.isnan(times)][0]
-            raise InputError(
-                f"{self.table.path}, line {line}: '{column}' is blank. Fill it in to split by time."
-            )
-        return times
+        return times(self.table, column or self.roles.date, self.day_first)
 
     def describe(self) -> str:
         everything = np.ones(len(self.measured), dtype=bool)

@@ -58,6 +58,7 @@ class Examples:
     training_rows: int = 0
     scored: bool = False
     notes: str = ""  # what a reader should know of how the data was read
+    simulated: bool = False
 
     def __post_init__(self) -> None:
         if len(self.inputs) != len(self.labels.classes):

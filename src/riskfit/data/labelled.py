@@ -4,10 +4,12 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 
+from riskfit.data.dates import times
 from riskfit.data.examples import Examples, Labels
+from riskfit.data.features import folded
+from riskfit.data.grouping import plan_codes
 from riskfit.errors import InputError
 from riskfit.tables import Roles, Table
 from riskfit.tables.table import line_list
@@ -29,29 +31,13 @@ class _TableExamples(Examples):
     def units(self) -> np.ndarray:
         """Rows of one group, or with one ID, stay together. A blank cell joins nothing."""
         column = self.roles.group or self.roles.id
-        if not column:
-            return super().units
-        cells = self.table.text(column)
-        return pd.factorize(np.where(cells == "", super().units, cells))[0]
+        return plan_codes(folded(self.table.text(column))) if column else super().units
 
     def text(self, column: str) -> np.ndarray:
         return self.table.text(column)
 
     def times(self, column: str | None) -> np.ndarray:
-        column = column or self.roles.date
-        if not column:
-            return self.table.lines
-        times = (
-            self.table.dates(column, self.day_first)
-            if self.table.is_date(column)
-            else self.table.numbers(column)
-        )
-        if (blank := pd.isna(times)).any():
-            raise InputError(
-                f"{self.table.path}: '{column}' is blank on {line_list(self.table.lines[blank])}. "
-                "Fill it in, or choose another split."
-            )
-        return times
+        return times(self.table, column or self.roles.date, self.day_first)
 
 
 def table_examples(table: Table, roles: Roles, day_first: bool | None = None) -> Examples:

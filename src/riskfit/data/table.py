@@ -8,7 +8,7 @@ from riskfit.data.cohort import Cohort
 from riskfit.data.examples import Examples
 from riskfit.data.labelled import table_examples
 from riskfit.data.marks import spot_check_marks
-from riskfit.tables import Roles, Table, assign_roles, read_table
+from riskfit.tables import DAY_FIRST, Roles, Table, assign_roles, read_table
 
 
 class TableDataset(Component):
@@ -25,7 +25,7 @@ class TableDataset(Component):
 
     def cohort(self, threshold: float) -> Cohort:
         table, roles = self._read()
-        day_first = self.date_order == "dmy" if self.date_order else None
+        day_first = DAY_FIRST.get(self.date_order)
         marks = spot_check_marks(table, roles.date, day_first)
         unbiased, asked = True if marks is None else marks != 0, self.features is not None
         return Cohort.from_table(
@@ -33,4 +33,4 @@ class TableDataset(Component):
         )
 
     def examples(self) -> Examples:
-        return table_examples(*self._read())
+        return table_examples(*self._read(), DAY_FIRST.get(self.date_order))

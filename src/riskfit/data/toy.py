@@ -28,4 +28,10 @@ class ToyDataset(Component):
         labels = (
             Labels.ambiguous(names, posterior) if self.ambiguous else Labels(names, torch.tensor(classes))
         )
-        return Examples("a simulated toy problem", torch.tensor(points).float(), labels, self.training_rows)
+        return Examples(
+            "a simulated toy problem",
+            torch.tensor(points).float(),
+            labels,
+            self.training_rows,
+            simulated=True,
+        )

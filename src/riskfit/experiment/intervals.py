@@ -68,6 +68,7 @@ def run(settings: Settings) -> Result:
         summary=report.text(),
         report=report.html(),
         fingerprint=cohort.fingerprint,
+        simulated=cohort.simulated,
     )
 
 

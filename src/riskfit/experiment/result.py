@@ -13,3 +13,4 @@ class Result:
     summary: str  # for the terminal: a short table, and what is and is not guaranteed
     report: str  # one self-contained HTML page
     fingerprint: str  # of the data
+    simulated: bool

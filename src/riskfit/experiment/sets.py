@@ -18,11 +18,11 @@ from riskfit.data.examples import Examples, Labels
 from riskfit.data.splits import Fold, draw_share
 from riskfit.errors import InputError
 from riskfit.experiment.result import Result
-from riskfit.experiment.set_method import SetMethod
-from riskfit.experiment.set_tally import Tally
 from riskfit.experiment.settings import Settings
+from riskfit.metrics.set_tally import Tally
 from riskfit.progress import progress_bar
 from riskfit.reports.sets import SetReport
+from riskfit.training.set_method import SetMethod
 
 _PARTITION, _TRAINING, _DRAWS = range(1, 4)  # independent random streams of one seed
 
@@ -80,6 +80,7 @@ def run(settings: Settings) -> Result:
         summary=report.text(),
         report=report.html(),
         fingerprint=examples.fingerprint,
+        simulated=examples.simulated,
     )
 
 
@@ -134,13 +135,15 @@ def _models(
     if examples.scored:
         yield 0, plans[0], examples.inputs, []
         return
-    epochs = len(plans) * settings.members * settings.method.total_epochs(settings)
+    epochs = len(plans) * settings.members * settings.method.total_epochs(settings.epochs)
     with progress_bar("Training", epochs, "epoch") as bar:
         for member in range(settings.members):
             for index, plan in enumerate(plans):
                 rng = np.random.default_rng([settings.seed, index, _TRAINING, member])
                 torch.manual_seed(int(rng.integers(2**63)))
-                probabilities, losses = settings.method.probabilities(examples, plan.train, settings, bar)
+                probabilities, losses = settings.method.probabilities(
+                    examples, plan.train, settings.trainer, settings.batch_size, settings.epochs, bar
+                )
                 yield member, plan, probabilities, losses
 
 

@@ -194,7 +194,8 @@ class Command:
 
     def _unknown_key(self, key: str, overrides: list[str]) -> str:
         loader = self.hydra.config_loader
-        choices = [word for word in overrides if loader.get_group_options(word.partition("=")[0])]
+        groups = {word: word.partition("=")[0] for word in overrides}
+        choices = [word for word, group in groups.items() if group != key and loader.get_group_options(group)]
         config = self.hydra.compose_config(self.name, choices, RunMode.MULTIRUN)
         known = {*_keys(OmegaConf.to_container(config)), *config.hydra.runtime.choices}
         others = sorted(name for name in known if not f"{key}.".startswith(f"{name}."))

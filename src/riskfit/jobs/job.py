@@ -114,8 +114,7 @@ def execute(folder: Path, record: Record) -> str:
     runs.write_results(folder, result)
     record.warnings = list(dict.fromkeys(message.getMessage() for message in warnings.buffer))
     record.fingerprint = result.fingerprint
-    # Data that comes from no file was made up, unless the dataset says otherwise.
-    record.simulated = getattr(settings.dataset, "simulated", not record.inputs)
+    record.simulated = result.simulated
     record.status, record.ended = "finished", datetime.now(UTC)
     record.write(folder)
     return result.summary

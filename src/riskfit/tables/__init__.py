@@ -6,7 +6,10 @@ from riskfit.tables.roles import Roles, assign_roles, checked_id, find_date, fin
 from riskfit.tables.table import Table
 from riskfit.tables.write import write_csv
 
+DAY_FIRST: dict[str | None, bool] = {"dmy": True, "mdy": False}  # by the date order that users name
+
 __all__ = [
+    "DAY_FIRST",
     "Roles",
     "Table",
     "assign_roles",

@@ -19,10 +19,10 @@ from riskfit.conformal.scores import Score
 from riskfit.data.augmentation import Augmentation
 from riskfit.data.examples import Examples
 from riskfit.errors import InputError
-from riskfit.experiment.settings import Settings
 from riskfit.models.classifiers import renew_last_layer
 from riskfit.training.classifier import ClassifierModule, Epoch
 from riskfit.training.set_objectives import SetObjective
+from riskfit.training.trainer import Trainer
 
 
 class ClassGroup(Component):
@@ -63,11 +63,11 @@ class SetMethod(Component):
         if self.last_layer and not (self.weights or self.pretraining):
             raise ValueError("last_layer needs a trained network: give method.weights or method.pretraining")
 
-    def total_epochs(self, settings: Settings) -> int:
-        return settings.epochs + (self.pretraining.epochs if self.pretraining else 0)
+    def total_epochs(self, epochs: int) -> int:
+        return epochs + (self.pretraining.epochs if self.pretraining else 0)
 
     def probabilities(
-        self, examples: Examples, rows: np.ndarray, settings: Settings, bar: tqdm
+        self, examples: Examples, rows: np.ndarray, trainer: Trainer, batch_size: int, epochs: int, bar: tqdm
     ) -> tuple[Tensor, list[float]]:
         """Train a new network on `rows`. Returns its probabilities past `training_rows`, and its losses."""
         # Given weights expect the inputs that they were trained on.
@@ -79,19 +79,19 @@ class SetMethod(Component):
             if min(batch_size, len(rows)) < 2:
                 raise InputError("Training needs batches of 2 or more. Raise batch_size, or give more data.")
             module = ClassifierModule(network, loss, optimizer, self.rate_drops, self.augmentation)
-            settings.trainer.fit(module, Epoch(inputs[rows], labels.targets, batch_size), epochs, bar)
+            trainer.fit(module, Epoch(inputs[rows], labels.targets, batch_size), epochs, bar)
             return module.losses
 
         if first := self.pretraining:
             fit(nn.CrossEntropyLoss(), partial(self.optimizer, lr=first.lr), first.batch_size, first.epochs)
         if self.last_layer:
             renew_last_layer(network)
-        losses = fit(loss, self.optimizer, settings.batch_size, settings.epochs)
+        losses = fit(loss, self.optimizer, batch_size, epochs)
 
-        network.to(settings.trainer.device).eval()
+        network.to(trainer.device).eval()
         with torch.no_grad():
-            batches = inputs[examples.training_rows :].split(max(settings.batch_size, 512))
-            logits = torch.cat([network(batch.to(settings.trainer.device)).cpu() for batch in batches])
+            batches = inputs[examples.training_rows :].split(max(batch_size, 512))
+            logits = torch.cat([network(batch.to(trainer.device)).cpu() for batch in batches])
         return from_logits(logits), losses
 
     def _build(self, sample: Tensor, classes: int) -> nn.Module:
