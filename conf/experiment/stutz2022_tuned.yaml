@@ -5,7 +5,7 @@ defaults:
   - _self_
   - override /optimizer: adamw
 
-epochs: 100
+epochs: 280
 batch_size: 500
 method:
   optimizer: {lr: 0.01, weight_decay: 0.2}

@@ -172,7 +172,7 @@ def test_each_published_recipe_runs_on_a_fixture(run, write_idx, experiment):
             write_idx(part, np.arange(50) % 10)
         for part in ("train", "test"):
             write_idx(f"emnist-byclass-{part}", np.arange(62))
-        data = "dataset.folder=. dataset.pool=60"
+        data = "dataset.folder=. dataset.pool=60" + " method.pretraining.epochs=1" * ("tuned" in experiment)
     result = run(f"experiment={experiment} {data} epochs=1 members=1 split.repeats=1 alpha=0.2")
     assert len(result.predictions) == 40 and np.isfinite(result.curves["loss"]).all()
 
