@@ -31,6 +31,6 @@ def times(table: Table, column: str | None, day_first: bool | None) -> np.ndarra
     values = table.numbers(column) if counted else table.dates(column, day_first)
     if (blank := np.isnan(values)).any():
         raise InputError(
-            f"{table.path}: '{column}' is blank on {line_list(table.lines[blank])}. Fill it in, or choose another split."
+            f"{table.path}: '{column}' is blank on {line_list(table.lines[blank])}. Fill it in, or split otherwise."
         )
     return values
