@@ -43,7 +43,7 @@ def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
         ("split=pooled split.k=3", "`riskfit train split=pooled --cfg job`"),
         ("split=pooledd", "There is no split 'pooledd'. Choose from: kfold, "),
         ("+experiment=none", "Type experiment=NAME, without +."),
-        ("alpha=1.5", "alpha=1.5: Input should be less than 1."),
+        ("alpha=1.5", "alpha=1.5: Input should be less than 1, such as 0.1."),
         ("confidence=nan", "confidence=nan: Input should be a finite number."),
         ("alpha 0.1", "'alpha' is not of the form key=value."),
         ("~seed", "seed: Field required."),
