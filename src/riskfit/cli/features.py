@@ -9,6 +9,7 @@ from riskfit.cli import options
 from riskfit.errors import InputError
 from riskfit.plans import DELIVERY_FEATURES, MachineProfile
 from riskfit.plans.columns import LOG_ROLES, RATE_COLUMN
+from riskfit.plans.discovery import NONE_FOUND
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     plans = read_plans(arguments.plans, profile)
     refused = _report(plans, arguments.show_paths)
     if not plans:
-        raise InputError("No RT Plan was found. Export the plans as DICOM RT Plan files, and unzip archives.")
+        raise InputError(NONE_FOUND)
     if refused == len(plans):
         raise InputError("No plan could be read, so nothing was written.")
     frame = _join(plans, qa_log, arguments) if qa_log else feature_frame(plans, arguments.per_beam)

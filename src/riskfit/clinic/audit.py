@@ -11,7 +11,6 @@ from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Comparison
 from riskfit.clinic.sampling import History
 from riskfit.conformal.risk import failing_needed
-from riskfit.data.grouping import lowest
 from riskfit.errors import InputError
 from riskfit.tables import Table, find_date
 
@@ -66,10 +65,10 @@ def audit(model: Model, table: Table, history: History, target: str, id: str | N
     if not len(table):
         raise InputError(f"{table.path} has no result in column '{target}'. Give plans that were measured.")
     verdicts = Verdicts.of(model, table, id_column(model, table, id))
-    measured = lowest(table.rates(target), verdicts.plans)[verdicts.first]
+    measured = verdicts.lowest(table.rates(target))
     unbiased = history.unbiased(table, target, verdicts.id_column, dated)
     if unbiased is not None:
-        unbiased = lowest(unbiased, verdicts.plans)[verdicts.first]
+        unbiased = verdicts.lowest(unbiased)
     misses, errors = _misses(verdicts, measured, unbiased), _errors(verdicts, measured)
     features = _features(verdicts, unbiased)
     status = "alarm" if misses.alarm or errors.alarm or features.alarm else "ok"

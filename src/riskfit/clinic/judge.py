@@ -18,6 +18,7 @@ from riskfit.plans import DELIVERY_FEATURES
 from riskfit.plans.columns import WARNINGS_COLUMN
 from riskfit.plans.table import definitions_of
 from riskfit.tables import Table, checked_id, find_id
+from riskfit.tables.table import listed
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,10 @@ class Verdicts:
         """The row with the lowest score."""
         return lowest_rows(self.assessment.predicted, self.plans)
 
+    def lowest(self, values: np.ndarray) -> np.ndarray:
+        """From one value a row. For a mask: whether it holds for all the plan's rows."""
+        return lowest(values, self.plans)[self.first]
+
     @property
     def ids(self) -> np.ndarray:
         return row_ids(self.table, self.id_column, self.plans)[self.first]
@@ -66,7 +71,7 @@ class Verdicts:
     @cached_property
     def clears(self) -> np.ndarray:
         """Whether the score alone would let the plan skip."""
-        return lowest(self.assessment.clears, self.plans)[self.first] & self.model.certificate.certified
+        return self.lowest(self.assessment.clears) & self.model.certificate.certified
 
     @cached_property
     def held(self) -> np.ndarray:
@@ -96,15 +101,14 @@ class Verdicts:
 
     def _drivers(self, rows: np.ndarray) -> Iterator[str]:
         """For each row, the features that take most off its score."""
-        scorer, inputs = self.model.predictor.scorer, self.assessment.inputs[rows]
-        names, points = scorer.contributions(inputs)
-        high = inputs.numpy()[:, [scorer.encoder.names.index(name) for name in names]] > 0
+        scorer = self.model.predictor.scorer
+        names, points, signs = scorer.contributions(self.assessment.inputs[rows])
         words = [
             [f"low {name}", f"high {name}"] if name in scorer.encoder.numeric else [f"its {name}"] * 2
             for name in names
         ]
         worst = np.argsort(points, axis=1)[:, :_MOST_NAMED]
-        labels = np.array(words, object)[worst, np.take_along_axis(high, worst, 1).astype(int)]
+        labels = np.array(words, object)[worst, np.take_along_axis(signs > 0, worst, 1).astype(int)]
         labels[np.take_along_axis(points, worst, 1) >= 0] = ""
         return (", ".join(filter(None, row)) for row in labels.tolist())
 
@@ -163,21 +167,16 @@ def id_column(model: Model, table: Table, given: str | None) -> str | None:
 
 
 def _listed(names: list[str], chosen: np.ndarray) -> str:
-    places = np.flatnonzero(chosen)
-    more = len(places) - _MOST_NAMED
-    return ", ".join(names[place] for place in places[:_MOST_NAMED]) + (
-        f" and {more} more" if more > 0 else ""
-    )
+    return listed([names[place] for place in np.flatnonzero(chosen)], _MOST_NAMED)
 
 
 def _check_columns(model: Model, table: Table) -> None:
     numeric, categorical = model.features
     needed = dict.fromkeys([*numeric, *categorical, *(rule.column for rule in model.always_measure)])
     if absent := [f"'{name}'" for name in needed if not table.has(name)]:
-        more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
         raise InputError(
             f"{table.path} lacks {'a column' if len(absent) == 1 else 'columns'} that the model needs: "
-            f"{', '.join(absent[:10])}{more}. Give the same columns as it was fitted with."
+            f"{listed(absent, 10)}. Give the same columns as it was fitted with."
         )
     for name in model.known:
         if not table.has(name):  # the model was fitted with other features, by the user's choice

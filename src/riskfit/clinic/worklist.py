@@ -16,6 +16,7 @@ from riskfit.data.features import folded
 from riskfit.data.grouping import plan_labels
 from riskfit.errors import InputError
 from riskfit.plans import is_plan_input
+from riskfit.plans.discovery import NONE_FOUND
 from riskfit.plans.table import definitions_of, feature_frame
 from riskfit.tables import Table, find_patient_id, read_table
 
@@ -62,7 +63,8 @@ class Triage:
     def _from_table(self, path: Path) -> pd.DataFrame:
         table = read_table(path, expect=[name for names in self.model.features for name in names])
         verdicts = Verdicts.of(self.model, table, id_column(self.model, table, self.id))
-        plans, firsts = _frame(verdicts), table.take(verdicts.first)
+        firsts = table.take(verdicts.first)
+        plans = _judged(verdicts).assign(id=verdicts.ids, key=_keys(verdicts, firsts))
         if definitions_of(table):  # riskfit wrote these two, with the patient's details masked
             plans = plans.assign(**{name: firsts.text(name) for name in ("label", "file") if table.has(name)})
         if self.with_patient_id and (patient := find_patient_id(table)):
@@ -82,9 +84,7 @@ class Triage:
         definitions.check_current()
         found = read_plans(paths, definitions.profile)
         if not found:
-            raise InputError(
-                "No RT Plan was found. Export the plans as DICOM RT Plan files, and unzip archives."
-            )
+            raise InputError(NONE_FOUND)
         plans = pd.DataFrame(
             {
                 "id": [plan.id or plan.file for plan in found],
@@ -99,15 +99,17 @@ class Triage:
         if read := [place for place, plan in enumerate(found) if not plan.refusal]:
             sizes = [len(found[place].rows(definitions.per_beam)) for place in read]
             table = Table.from_frame(feature_frame(found, definitions.per_beam), Path("A DICOM plan"))
-            judged = _frame(Verdicts.of(self.model, table, "id", np.repeat(np.arange(len(read)), sizes)))
-            plans.update(judged[["score", "skip", "reason"]].set_axis(read))
+            verdicts = Verdicts.of(self.model, table, "id", np.repeat(np.arange(len(read)), sizes))
+            plans.update(_judged(verdicts).set_axis(read))
         return plans.assign(key=folded(plans["id"].to_numpy(object)))
 
 
-def _frame(verdicts: Verdicts) -> pd.DataFrame:
-    """`key` is the ID, or the features where there is none, so that row order has no say in spot checks."""
-    firsts = verdicts.table.take(verdicts.first)
+def _judged(verdicts: Verdicts) -> pd.DataFrame:
+    return pd.DataFrame({"score": verdicts.scores, "skip": verdicts.skips, "reason": verdicts.reasons()})
+
+
+def _keys(verdicts: Verdicts, firsts: Table) -> np.ndarray:
+    """The ID, or the features where there is none, so that row order has no say in spot checks."""
     keys = plan_labels(firsts, verdicts.id_column) if verdicts.id_column else np.full(len(firsts), "", object)
     keys[keys == ""] = verdicts.features[verdicts.first[keys == ""]].digests().astype(str)
-    columns = {"id": verdicts.ids, "key": keys, "score": verdicts.scores, "skip": verdicts.skips}
-    return pd.DataFrame(columns | {"reason": verdicts.reasons()})
+    return keys

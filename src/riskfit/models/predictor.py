@@ -53,15 +53,20 @@ class Scorer(Component):
             scores = scores - self.guard.penalty(inputs)
         return self.center + self.scale * scores
 
-    def contributions(self, inputs: Tensor) -> tuple[list[str], np.ndarray]:
-        """Feature names, and (rows, features) points that each adds to the score: its slope times its input."""
+    def contributions(self, inputs: Tensor) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Feature names, and two (rows, features) arrays.
+
+        The points that each adds to the score (its slope times its input), and that input's sign.
+        """
         pieces = []
         for piece in inputs.split(_ROWS_AT_ONCE):
             piece = piece.clone().requires_grad_()
             (slope,) = torch.autograd.grad(self.scores(piece).mean((0, 1)).sum(), piece)
             pieces.append(slope * piece.detach())
-        names = list(dict.fromkeys(self.encoder.names))
-        return names, torch.cat(pieces).numpy() @ np.equal.outer(self.encoder.names, names)
+        columns = self.encoder.names
+        names = list(dict.fromkeys(columns))
+        points = torch.cat(pieces).numpy() @ np.equal.outer(columns, names)
+        return names, points, np.sign(inputs.numpy()[:, [columns.index(name) for name in names]])
 
 
 @dataclass(frozen=True)

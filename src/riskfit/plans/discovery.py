@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+NONE_FOUND = "No RT Plan was found. Export the plans as DICOM RT Plan files, and unzip archives."
+
 _HEAD_BYTES = 132
 # Without a preamble a file opens with a low tag of group 0000, 0002 or 0008, in either byte order.
 _BARE_START = re.compile(rb"[\x02\x08]\0.\0|\0\x08\0.|\0\0\0\0\x04\0\0\0", re.DOTALL)

@@ -61,8 +61,7 @@ def drivers(cohort: Cohort, predictor: Predictor) -> pd.DataFrame:
     """By feature: the mean size of its contribution to the score, and the score's slope in it (0 for a category)."""
     scorer = predictor.scorer
     inputs = scorer.encode(cohort.features[:: 1 + len(cohort.features) // _MOST_EXPLAINED])
-    names, points = scorer.contributions(inputs)
-    signs = np.sign(inputs.numpy()[:, [scorer.encoder.names.index(name) for name in names]])
+    names, points, signs = scorer.contributions(inputs)
     slope = (points * signs).mean(axis=0) * np.isin(names, scorer.encoder.numeric)
     return pd.DataFrame({"size": np.abs(points).mean(axis=0), "slope": slope}, names).nlargest(12, "size")
 

@@ -199,6 +199,10 @@ def line_list(lines: Sequence[int] | np.ndarray) -> str:
     return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:8]))}{more}"
 
 
+def listed(items: Sequence[str], most: int, joint: str = ", ") -> str:
+    """The first few, and a count of the rest."""
+    return joint.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
 def _listed(names: Sequence[str], joint: str) -> str:
-    more = f" and {len(names) - 15} more" if len(names) > 15 else ""
-    return joint.join(f"'{name}'" for name in names[:15]) + more
+    return listed([f"'{name}'" for name in names], 15, joint)
