@@ -62,7 +62,8 @@ def test_doubt_means_measure(model, triage, safe, change, reason):
 def test_an_unseen_machine_is_measured_even_if_it_is_no_feature(riskfit, triage):
     plans(200).to_csv("log.csv", index=False)
     riskfit("fit", "log.csv", "--target=gpr", "--all-measured", "--features", "MCS, bi", "-o", "model")
-    assert "skip" in set(triage("model", fresh(20)[["id", "MCS", "BI"]]).decision)
+    assert "skip" in set(triage("model", fresh(20)[["id", "MCS", "BI", "machine"]]).decision)
+    assert triage("model", fresh(20)[["id", "MCS", "BI"]]).reason.str.contains("lacks machine").all()
     assert triage("model", fresh(20).assign(machine="new")).reason.str.contains("never saw machine").all()
 
 
@@ -172,7 +173,7 @@ def test_a_model_of_format_1_still_triages_and_audits(riskfit):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("model.json", lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade riskfit"),
+        ("model.json", lambda text: text.replace('"format": 1', '"format": 3'), "Upgrade riskfit"),
         ("model.json", lambda text: text.replace('"threshold": 95.0', '"threshold": 90.0'), "damaged"),
         ("model.json", lambda text: "[]", "damaged"),
         ("weights.json", lambda text: text[:-100], "damaged"),

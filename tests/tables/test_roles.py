@@ -103,6 +103,7 @@ def test_a_clinic_log(read):
         numeric=["MU"],  # with its stray word, which reading it then reports
         categorical=["Linac", "Energy", "Site", "Wedge"],
         breakdown=["Linac", "Site"],
+        machine=["Linac"],
         set_aside={
             **dict.fromkeys(["Patient Name", "DOB"], "about a person"),
             **dict.fromkeys(["Plan Date", "QA Date"], "a date or time"),

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--features", metavar="A,B", help="default: all columns but IDs, dates and results of the measurement"
     )
+    parser.add_argument("--machine", metavar="COLUMN", help="each plan's machine; default: found by name")
     parser.add_argument(
         "--alpha", type=float, metavar="A", help="the share of failing plans that may be missed (0.1)"
     )
@@ -70,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     features = None
     if arguments.features is not None:
         features = [name.strip() for name in next(csv.reader([arguments.features])) if name.strip()]
-    roles = assign_roles(table, arguments.target, arguments.id, None, features)
+    roles = assign_roles(table, arguments.target, arguments.id, None, features, machine=arguments.machine)
     history = options.history(arguments)
     unbiased = history.unbiased(table, roles.target, roles.id, roles.date)
     if unbiased is None and not _ask_all_measured():

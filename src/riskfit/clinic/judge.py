@@ -1,6 +1,5 @@
 """A saved model's verdict on the plans of a table, with the reasons in words."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from riskfit.clinic.model import Model
-from riskfit.clinic.rules import kinds
 from riskfit.data.features import Features
 from riskfit.data.grouping import first_rows, lowest, lowest_rows, plan_codes, plan_labels, row_ids
 from riskfit.errors import InputError
@@ -19,8 +17,6 @@ from riskfit.plans.columns import WARNINGS_COLUMN
 from riskfit.plans.table import definitions_of
 from riskfit.tables import Table, checked_id, find_id
 from riskfit.tables.table import listed
-
-log = logging.getLogger(__name__)
 
 _MOST_NAMED = 3
 
@@ -67,6 +63,22 @@ class Verdicts:
     @property
     def scores(self) -> np.ndarray:
         return self.assessment.predicted[self.deciding]
+
+    @cached_property
+    def machines(self) -> np.ndarray:
+        """Names, as the model spells those that it saw; "" if unknown, or if the plan's rows differ."""
+        names = self._row_machines
+        return np.where(self.lowest(names == names[self.first][self.plans]), names[self.first], "")
+
+    @cached_property
+    def _row_machines(self) -> np.ndarray:
+        machines = self.model.machines
+        return machines.of(self.table) if machines else np.full(len(self.table), "", object)
+
+    @property
+    def cutoffs(self) -> np.ndarray:
+        """The score that the plan must exceed."""
+        return np.full(len(self.first), self.model.predictor.cutoff)
 
     @cached_property
     def clears(self) -> np.ndarray:
@@ -119,6 +131,29 @@ class Verdicts:
             found[int(self.plans[row])][objection] = None
         return found
 
+    def _unseen_kinds(self) -> Iterator[tuple[np.intp, str]]:
+        table, machines = self.table, self.model.machines
+        needed = [guard.column for guard in self.model.guards if guard.required]
+        if absent := [
+            name for name in needed + (machines.columns if machines else []) if not table.has(name)
+        ]:
+            why = f"the table lacks {listed(absent, _MOST_NAMED)}, in which the model checks for new values"
+            yield from ((row, why) for row in self.first)
+        for guard in self.model.guards:
+            if table.has(guard.column):
+                rows = np.flatnonzero(guard.unseen(table))
+                yield from ((row, f"the model never saw this value of {guard.column}") for row in rows)
+        if machines and not absent:
+            names = self._row_machines
+            said = machines.columns[0] in self.model.features[1]  # as a feature, it has its own reasons
+            for row in np.flatnonzero(~np.isin(names, machines.seen) & (not said)):
+                yield (
+                    row,
+                    f"the model never saw machine '{names[row]}'" if names[row] else "its machine is unknown",
+                )
+            rows = np.flatnonzero((names != names[self.first][self.plans]) & (names != ""))
+            yield from ((row, "its rows are not all on one machine") for row in rows)
+
     def _row_objections(self) -> Iterator[tuple[np.intp, str]]:
         model, table, concerns = self.model, self.table, self.assessment.concerns
         for rule in model.always_measure:
@@ -132,12 +167,11 @@ class Verdicts:
             warnings = table.text(WARNINGS_COLUMN)
             yield from ((row, warnings[row]) for row in np.flatnonzero(warnings != ""))
 
+        yield from self._unseen_kinds()
+
         assert concerns is not None  # `fit` saves only guarded predictors
         numeric, categorical = model.features
         unseen = dict(zip(categorical, concerns.unseen.T, strict=True))
-        unseen |= {
-            name: ~np.isin(kinds(table, name), seen) for name, seen in model.known.items() if table.has(name)
-        }
         for name, rows in unseen.items():
             for row, cell in zip(np.flatnonzero(rows), table.take(rows).text(name), strict=True):
                 yield row, f"the model never saw {name} '{cell}'" if cell else f"{name} is missing"
@@ -178,9 +212,6 @@ def _check_columns(model: Model, table: Table) -> None:
             f"{table.path} lacks {'a column' if len(absent) == 1 else 'columns'} that the model needs: "
             f"{listed(absent, 10)}. Give the same columns as it was fitted with."
         )
-    for name in model.known:
-        if not table.has(name):  # the model was fitted with other features, by the user's choice
-            log.warning("warning: %s has no column '%s', so a new %s goes unnoticed.", table.path, name, name)
     theirs, ours = definitions_of(table), model.definitions
     if theirs and ours:
         timed = any(name in numeric for name in DELIVERY_FEATURES)

@@ -1,41 +1,49 @@
-"""A saved model: a folder of JSON files, so that opening one runs no code."""
+"""A clinic's model, and its folder of JSON files: opening one runs no code."""
 
-import hashlib
 import json
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from riskfit.clinic import saved
+from riskfit.clinic.guards import ColumnGuard
+from riskfit.clinic.machines import Machines
 from riskfit.clinic.reference import Reference
 from riskfit.clinic.rules import Rule
-from riskfit.component import Component
 from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
+from riskfit.plans.profile import MachineProfile
 from riskfit.plans.table import Definitions
 
-# The format is the fields of `Model` and of all it holds. To change any, raise this and migrate in `load`.
-FORMAT = 1
 CARD, WEIGHTS = "model.json", "weights.json"
 
 
-class Model(Component):
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """What `riskfit fit` saves, and `triage` and `audit` open with `Model.load(folder)`."""
+
     target: str
     id_column: str | None
     several_rows: bool  # some plans had more than one
     certificate: Certificate
     always_measure: list[Rule]
-    known: dict[str, list[str]]  # beside the categorical features: values of a column that the model has seen
+    guards: list[ColumnGuard]
+    machines: Machines | None
+    measurement: dict[str, str] | None  # the detector and criterion; None in a model of format 1
     definitions: Definitions | None  # where `riskfit features` made the table
     data_fingerprint: str
     predictor: Predictor
     reference: Reference
+    fitted_on: date
+    saved_as: str | None = None  # the fingerprint in its folder, which worklists cite, whatever the format
 
     @cached_property
     def fingerprint(self) -> str:
-        return _fingerprint(self._contents())
+        return self.saved_as or saved.fingerprint(self._contents())
 
     @property
     def features(self) -> tuple[list[str], list[str]]:
@@ -44,12 +52,48 @@ class Model(Component):
         return encoder.numeric, list(encoder.levels)
 
     def _contents(self) -> dict[str, Any]:
-        return json.loads(self.model_dump_json())
+        definitions = self.definitions and vars(self.definitions) | {
+            "profile": vars(self.definitions.profile)
+        }
+        contents = saved.Contents.model_validate(
+            {name: getattr(self, name) for name in saved.Contents.model_fields}
+            | {
+                "definitions": definitions,
+                "predictor": json.loads(self.predictor.model_dump_json()),
+                "reference": json.loads(self.reference.model_dump_json()),
+            },
+            from_attributes=True,
+        )
+        return contents.model_dump(mode="json")
 
-    def save(self, folder: Path, fitted_on: date) -> None:
+    @classmethod
+    def _of(cls, contents: saved.Contents, fitted_on: date, fingerprint: str) -> "Model":
+        made = contents.definitions
+        return cls(
+            target=contents.target,
+            id_column=contents.id_column,
+            several_rows=contents.several_rows,
+            certificate=Certificate(**dict(contents.certificate)),
+            always_measure=[Rule(**dict(rule)) for rule in contents.always_measure],
+            guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
+            machines=contents.machines and Machines(**dict(contents.machines)),
+            measurement=contents.measurement,
+            definitions=made and Definitions(made.version, MachineProfile(**made.profile), made.per_beam),
+            data_fingerprint=contents.data_fingerprint,
+            predictor=Predictor.model_validate(contents.predictor),
+            reference=Reference.model_validate(contents.reference),
+            fitted_on=fitted_on,
+            saved_as=fingerprint,
+        )
+
+    def save(self, folder: Path) -> None:
         card = self._contents()
+        heading = {
+            "format": saved.FORMAT,
+            "fingerprint": saved.fingerprint(card),
+            "fitted_on": self.fitted_on.isoformat(),
+        }
         weights = {"scorer": card["predictor"].pop("scorer"), "reference": card.pop("reference")}
-        heading = {"format": FORMAT, "fingerprint": self.fingerprint, "fitted_on": fitted_on.isoformat()}
         features = [name for names in self.features for name in names]
         write_json(folder / CARD, heading | {"model": card, "features": features})
         write_text(folder / WEIGHTS, json.dumps(weights, allow_nan=False))
@@ -62,15 +106,16 @@ class Model(Component):
             )
         try:
             card = json.loads((folder / CARD).read_bytes())
-            if card["format"] > FORMAT:
+            if card["format"] > saved.FORMAT:
                 raise InputError(
-                    f"The model in {folder} has format {card['format']}, and this riskfit reads up to {FORMAT}. "
-                    "Upgrade riskfit to a newer version."
+                    f"The model in {folder} has format {card['format']}, and this riskfit reads up to "
+                    f"{saved.FORMAT}. Upgrade riskfit to a newer version."
                 )
             contents, weights = card["model"], json.loads((folder / WEIGHTS).read_bytes())
             contents["predictor"]["scorer"], contents["reference"] = weights["scorer"], weights["reference"]
-            if card["format"] == FORMAT and _fingerprint(contents) == card["fingerprint"]:
-                return cls.model_validate(contents)
+            if saved.fingerprint(contents) == card["fingerprint"]:
+                current = saved.migrated(contents, card["format"])
+                return cls._of(current, date.fromisoformat(card["fitted_on"]), card["fingerprint"])
         except InputError:
             raise
         except (ValueError, LookupError, TypeError, FileNotFoundError):
@@ -78,7 +123,3 @@ class Model(Component):
         raise InputError(
             f"The model in {folder} is damaged or was edited. Restore it from a copy, or fit again."
         )
-
-
-def _fingerprint(contents: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()[:12]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from riskfit.clinic.guards import ColumnGuard
 from riskfit.component import Component
 from riskfit.data.features import folded
 from riskfit.errors import InputError
@@ -18,7 +19,9 @@ class Rule(Component):
     """`--always-measure COLUMN=VALUE`."""
 
     column: str
+    comparison: str = "="
     value: str
+    blank_matches: bool = False
 
     @classmethod
     def of(cls, table: Table, roles: Roles, column: str, value: str) -> "Rule":
@@ -52,16 +55,8 @@ def matching_any(rules: Iterable[Rule], table: Table) -> np.ndarray:
     return np.any([np.zeros(len(table), bool), *(rule.matches(table) for rule in rules)], axis=0)
 
 
-def known_kinds(table: Table, roles: Roles, rules: Iterable[Rule]) -> dict[str, list[str]]:
-    """The machines, sites, techniques and energies seen, where no categorical feature records them.
-
-    Likewise for the column of a rule, where a new value may be another spelling of the rule's own.
-    """
+def column_guards(table: Table, roles: Roles, rules: Iterable[Rule], salt: str) -> list[ColumnGuard]:
     columns = [*roles.breakdown, *(table.find(name) for name in KIND_COLUMNS if table.has(name))]
     columns += [rule.column for rule in rules if len(set(table.text(rule.column))) <= MAX_LEVELS]
-    seen = {name: sorted(set(kinds(table, name))) for name in columns if name not in roles.categorical}
-    return {name: values for name, values in seen.items() if any(values)}
-
-
-def kinds(table: Table, column: str) -> np.ndarray:
-    return folded(np.array([cell.removesuffix(".0") for cell in table.text(column)], object))
+    cells = {name: table.text(name) for name in columns if name not in roles.categorical + roles.machine}
+    return [ColumnGuard.of(name, values, salt) for name, values in cells.items() if any(values)]

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from riskfit.clinic.machines import Machines
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Reference
-from riskfit.clinic.rules import Rule, known_kinds
+from riskfit.clinic.rules import Rule, column_guards
 from riskfit.data.cohort import Cohort
 from riskfit.data.dates import last_day, readable_dates
 from riskfit.data.grouping import lowest, lowest_rows
@@ -29,7 +30,7 @@ class Fit:
     def save(self, folder: Path) -> None:
         """Whole or not at all. The rename fails if another model got there first."""
         with staged(folder) as scratch:
-            self.model.save(scratch, date.today())
+            self.model.save(scratch)
             write_json(scratch / "metrics.json", self.report.metrics())
             write_text(scratch / "report.html", self.report.html())
 
@@ -45,14 +46,17 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
         several_rows=bool(np.bincount(cohort.plans).max() > 1),
         certificate=certificate,
         always_measure=rules,
-        known=known_kinds(cohort.table, cohort.roles, rules),
+        guards=column_guards(cohort.table, cohort.roles, rules, cohort.fingerprint),
+        machines=Machines.found(cohort.table, cohort.roles.machine),
+        measurement={},
+        fitted_on=date.today(),
         definitions=definitions,
         data_fingerprint=cohort.fingerprint,
         predictor=final.predictor,
         reference=_reference(cohort, final.predictor, found),
     )
     fewest = min(fold.failing or 0 for fold in found.folds)
-    saved = SavedModel(model.fingerprint, date.today().isoformat(), list(map(str, rules)), fewest)
+    saved = SavedModel(model.fingerprint, model.fitted_on.isoformat(), list(map(str, rules)), fewest)
     return Fit(
         model,
         TriageReport(cohort, found.evaluation, final.predictor, certificate, certificate.statement(), saved),

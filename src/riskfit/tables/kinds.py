@@ -1,5 +1,9 @@
 """The kinds of column that a QA log holds, by name. Each pattern searches a name's `words`."""
 
+import re
+
+from riskfit.tables.names import words
+
 RESULT = "another result of the measurement"
 WHEN = "a date or time"
 ROW_NUMBER = "a row number"
@@ -40,11 +44,12 @@ NOT_FEATURES = {
 }
 VERDICTS = {"pass", "passed", "fail", "failed", "ok", "not ok", "warning"}  # cells, under any name
 
+MACHINE_WORD = r"\b(machine|linac|unit|room|accelerator|radiation dev|maschine|gerat|beschleuniger)"
+MACHINE = rf"^((treatment|tx|delivery|qa) )?{MACHINE_WORD}( ?(id|name|no|nr|number|#|model|type))?$"
+NO_MACHINE = r"\b(mv|fff|energy|mlc|site|technique|vmat|imrt|sbrt|srs)\b"  # 0/1 columns of other kinds
 PLACE = (
-    r"^((treatment|tx|delivery|qa) )?(machine|linac|unit|room|accelerator|radiation dev|maschine|gerat"
-    r"|beschleuniger)( ?(id|name|no|nr|number|#|model|type))?$"
-    r"|^((treatment|tx|body|anatomical|anatomic|disease|tumou?r) )?(site|region|clinic|hospital|cent(er|re))"
-    r"( id| name)?$"
+    rf"{MACHINE}|^((treatment|tx|body|anatomical|anatomic|disease|tumou?r) )?(site|region|clinic|hospital"
+    r"|cent(er|re))( id| name)?$"
 )
 ALWAYS_CATEGORY = rf"{PLACE}|^((beam|nominal|photon) )?(energy|energie|technique)( mv)?$"
 
@@ -54,3 +59,7 @@ PLAN_IDS = [  # best first
     r"\bplan u?id$|^(plan|case|qa|study|record|sample) ?(id|no|nr|num|number|#)$",
     r"^(rt ?)?plan( ?(name|label))?$|^case$",
 ]
+
+
+def is_kind(name: str, pattern: str) -> bool:
+    return bool(re.search(pattern, re.sub(r" column \d+$", "", words(name))))

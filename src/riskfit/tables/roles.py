@@ -4,12 +4,14 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from riskfit.errors import InputError
 from riskfit.tables import kinds
+from riskfit.tables.kinds import is_kind
+from riskfit.tables.machines import machine_columns
 from riskfit.tables.names import identifies_person, is_name_or_birth, is_patient_id, is_personal, words
 from riskfit.tables.table import Table
 
@@ -31,6 +33,7 @@ class Roles:
     categorical: list[str]
     breakdown: list[str]  # machines and sites, to report results by
     set_aside: dict[str, str]  # column: why it is no feature
+    machine: list[str] = field(default_factory=list)  # one column, or a 0/1 column for each machine
 
     def describe(self) -> str:
         """A few lines on which columns were used and which set aside."""
@@ -48,7 +51,7 @@ class Roles:
 
 def find_id(table: Table) -> str | None:
     """The column that identifies plans, failing that patients. Never one that may hold people's names."""
-    found = [name for pattern in kinds.PLAN_IDS for name in table.columns if _is(name, pattern)]
+    found = [name for pattern in kinds.PLAN_IDS for name in table.columns if is_kind(name, pattern)]
     found += filter(is_patient_id, table.columns)
     blank = {name: table.text(name) == "" for name in found if not _names_people(table, name)}
     filled = [name for name in blank if 2 * blank[name].sum() <= len(table)]
@@ -70,6 +73,8 @@ def assign_roles(
     id: str | None = None,
     group: str | None = None,
     features: Sequence[str] | None = None,
+    *,
+    machine: str | None = None,
 ) -> Roles:
     """Sort a table's columns. `features` replaces the default choice of features."""
     target, group = table.find(target), table.find(group) if group else None
@@ -92,9 +97,11 @@ def assign_roles(
         )
     numeric = [name for name in chosen if _is_quantity(table, name)]
     categorical = [name for name in chosen if name not in numeric]
-    places = [name for name in table.columns if _is(name, kinds.PLACE) and name != target]
+    places = [name for name in table.columns if is_kind(name, kinds.PLACE) and name != target]
     breakdown = [name for name in places if not _why_no_category(table, name)]
-    return Roles(target, id, group, find_date(table), numeric, categorical, breakdown, set_aside)
+    others = [name for name in table.columns if name not in (target, id)]
+    machines = [checked_id(table, machine)] if machine else machine_columns(table, others)
+    return Roles(target, id, group, find_date(table), numeric, categorical, breakdown, set_aside, machines)
 
 
 def checked_id(table: Table, name: str) -> str:
@@ -118,35 +125,31 @@ def _check_choices(table: Table, target: str, features: list[str]) -> None:
             raise InputError(f"{table.path}: '{name}' cannot be a feature, as it is {reason}. Leave it out.")
 
 
-def _is(name: str, pattern: str) -> bool:
-    return bool(re.search(pattern, re.sub(r" column \d+$", "", words(name))))
-
-
 def _names_people(table: Table, name: str) -> bool:
     """By its name, or by its cells where the name leaves it open, as "Patient" does."""
     if is_name_or_birth(name):
         return True
-    if _is(name, kinds.ALWAYS_CATEGORY) or table.is_numeric(name):
+    if is_kind(name, kinds.ALWAYS_CATEGORY) or table.is_numeric(name):
         return False
     cells = [cell for cell in table.take(slice(1000)).text(name) if cell]
-    if is_patient_id(name) and _is(name, r"^(pa[a-z]+(?<!id)|subject|pt)$"):
+    if is_patient_id(name) and is_kind(name, r"^(pa[a-z]+(?<!id)|subject|pt)$"):
         return any(re.search(r"^\D+$|[^\W\d]{2}[,^ ]+[^\W\d]{2}", cell) for cell in cells)
     return 2 * sum(bool(_FULL_NAME.search(cell)) for cell in cells) > len(cells)
 
 
 def _is_quantity(table: Table, name: str) -> bool:
     """A stray word leaves a column numeric, so that reading it reports the word."""
-    return table.is_numeric(name) and not _is(name, kinds.ALWAYS_CATEGORY)
+    return table.is_numeric(name) and not is_kind(name, kinds.ALWAYS_CATEGORY)
 
 
 def _why_not(table: Table, name: str, target: str) -> str | None:
     """Why a column is not a feature by default."""
     if is_personal(name):
         return _PERSONAL
-    if _is(name, kinds.ALWAYS_CATEGORY):
+    if is_kind(name, kinds.ALWAYS_CATEGORY):
         return _why_no_category(table, name)
     for reason, pattern in kinds.NOT_FEATURES.items():
-        if _is(name, pattern):
+        if is_kind(name, pattern):
             return reason
     stem, target_stem = (re.findall(r"[^\W\d]+", words(column)) for column in (name, target))
     if stem == target_stem and len(re.findall(r"\d", name)) > 1:  # rate_2_2 beside rate_3_3
@@ -168,21 +171,21 @@ def _why_no_category(table: Table, name: str) -> str | None:
         return _PERSONAL
     count = len(_levels(table, name))
     most = min(MAX_LEVELS, max(3, int(np.sum(table.text(name) != "")) // 2))
-    if count > (MAX_KNOWN_LEVELS if _is(name, kinds.ALWAYS_CATEGORY) else most):
+    if count > (MAX_KNOWN_LEVELS if is_kind(name, kinds.ALWAYS_CATEGORY) else most):
         return "text with too many different values"
     return None if count else "empty"
 
 
 def find_date(table: Table) -> str | None:
     """A date named for the measurement, else one that is named for no other event."""
-    named = [name for name in table.columns if _is(name, kinds.DATE) or _is(name, kinds.MEASURED)]
+    named = [name for name in table.columns if is_kind(name, kinds.DATE) or is_kind(name, kinds.MEASURED)]
     dates = [name for name in named if not is_name_or_birth(name) and _holds_dates(table, name)]
-    measured = [name for name in dates if _is(name, kinds.MEASURED)]
-    plain = [name for name in dates if not _is(name, kinds.OTHER_EVENT)]
+    measured = [name for name in dates if is_kind(name, kinds.MEASURED)]
+    plain = [name for name in dates if not is_kind(name, kinds.OTHER_EVENT)]
     return next(iter([name for name in measured if name in plain] + measured + plain), None)
 
 
 def _holds_dates(table: Table, name: str) -> bool:
-    if _is(name, kinds.DATE) and table.is_numeric(name):  # 20240131, or a spreadsheet's count of days
+    if is_kind(name, kinds.DATE) and table.is_numeric(name):  # 20240131, or a spreadsheet's count of days
         return bool(np.sum(table.numbers(name, strict=False) >= 30_000) * 2 > np.sum(table.text(name) != ""))
     return table.is_date(name)
