@@ -167,3 +167,45 @@ def test_reading_text_loads_no_heavy_library(tmp_path):
     code = "import sys, riskfit.tables as t; t.read_table('qa.csv')"
     code += "; print({'openpyxl', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
+
+
+JAPANESE = "id,部位\n計画①,前立腺\n計画②、頭,頭頸部\n"
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("cp932", JAPANESE),
+        ("cp1251", "id,site\nПлан,Таз\n"),
+        ("cp936", "id,x\n计划,头\n"),
+        ("cp950", "id,x\n計畫,頭\n"),
+        ("cp949", "id,x\n계획,머리\n"),
+        ("cp874", "id,x\nแผน,หัว\n"),
+        ("cp1250", "id,x\nPłuco,Głowa\n"),
+    ],
+)
+def test_the_code_page_is_this_computers_or_given(tmp_path, monkeypatch, page, text):
+    path, first = tmp_path / "qa.csv", text.split()[1].split(",")[0]
+    path.write_bytes(text.encode(page))
+    assert read_table(path, encoding=page).text("id")[0] == first
+    monkeypatch.setattr("locale.getencoding", lambda: page)
+    said = []
+    monkeypatch.setattr("riskfit.tables.text.log.warning", lambda text, *values: said.append(text % values))
+    assert read_table(path).text("id")[0] == first and "was read as" in said.pop()
+    path.write_bytes(text.encode())
+    assert read_table(path).text("id")[0] == first and not said
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [
+        (None, "--encoding"),
+        ("utf-8", "line 1: the text is not utf-8"),
+        ("sjiss", "not a known"),
+        ("hex", "not a known"),
+    ],
+)
+def test_no_letter_is_replaced(tmp_path, encoding, message):
+    (tmp_path / "qa.csv").write_bytes(JAPANESE.encode("cp932"))
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "qa.csv", encoding=encoding)

@@ -9,6 +9,26 @@ import pyarrow.compute as pc
 
 BLANKS = {"", "-", "--", "---", "–", "—", ".", "?", "n/a", "na", "n.a.", "n.a", "n/d", "nan", "null", "<na>"}
 BLANKS |= {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!", "k.a.", "\\n"}
+DITTOS = {
+    '"',
+    '""',
+    "''",
+    "”",
+    "“",
+    "„",
+    "″",
+    "〃",
+    "»",
+    ",,",
+    '-"-',
+    "-„-",
+    "-//-",
+    "↑",
+    "同上",
+}  # as in the row above
+DITTOS |= {
+    case(word) for word in ("ditto", "dito", "dto.", "do.", "idem") for case in (str, str.title, str.upper)
+}
 # A spreadsheet runs a cell that starts with one of =+-@, unless an apostrophe comes first.
 FORMULA_START = r"'*\s*[=+\-@]"
 

@@ -8,37 +8,34 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from riskfit.errors import InputError
-from riskfit.tables.grid import MAX_CELLS, MAX_ROWS, ROWS, check_size, gather
-from riskfit.tables.layout import HEAD_ROWS, find_header, to_table
-from riskfit.tables.table import Table
+from riskfit.tables.grid import MAX_CELLS, MAX_ROWS, ROWS, Grid, check_size, gather
+from riskfit.tables.layout import HEAD_ROWS, find_header
 
-# With more code pages on offer, a short file with one accent is often taken for Cyrillic or Chinese.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _NOT_TEXT = re.compile(r"[\x01-\x08]|^\W*(%PDF|<\?xml|<html|<!doctype|<table)", re.IGNORECASE)
 _BLOCK = 2_000_000  # characters
 
 
-def read_delimited(path: Path, content: bytes, expect: Sequence[str]) -> Table:
-    check_size(path, content.count(b"\n") - 1, MAX_ROWS, "rows")
-    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
-    stream = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8", errors="replace", newline="")
+def split_text(path: Path, text: str, expect: Sequence[str], separator: str = "") -> tuple[Grid, str]:
+    """The cells, and the separator: the one given, declared in the file, or that fits best."""
+    check_size(path, text.count("\n") - 1, MAX_ROWS, "rows")
+    stream = io.TextIOWrapper(
+        io.BytesIO(text.encode()), "utf-8", newline=""
+    )  # StringIO takes 4 bytes a letter
     head = list(islice(filter(str.strip, stream), HEAD_ROWS))
     if _NOT_TEXT.search("".join(head)):
         raise InputError(f"{path} is not a table that riskfit can read. Save it as CSV UTF-8 or as .xlsx.")
     stream.seek(0)
-    declared = re.match(r'"?sep=([^\w\r\n"])', "".join(head[:1]), re.IGNORECASE)
-    if declared:
+    if declared := re.match(r'"?sep=([^\w\r\n"])', "".join(head[:1]), re.IGNORECASE):
         stream.readline()
-    separator = declared[1] if declared else max("\t;,|", key=lambda mark: _fit(head, mark, expect))
-    check_size(path, content.count(separator.encode()), MAX_CELLS, "cells")
-    grid = gather(path, _blocks(path, stream, separator, line=2 if declared else 1))
-    return to_table(path, grid, expect, separator)
+        separator = declared[1]
+    separator = separator or max("\t;,|", key=lambda mark: _fit(head, mark, expect))
+    check_size(path, text.count(separator), MAX_CELLS, "cells")
+    return gather(path, _blocks(path, stream, separator, line=2 if declared else 1)), separator
 
 
 def _fit(head: list[str], separator: str, expect: Sequence[str]) -> tuple[int, int]:

@@ -45,7 +45,7 @@ def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> Header:
     best = Header(0, [], (0, 0))
     for place, row in enumerate(rows):
         names = [" ".join(cell.split()) for cell in row]
-        labels = [name for name in names if not _is_value(name)]
+        labels = [name for name in names if not is_value(name)]
         if labels and labels[0].endswith(":") and not labels[-1].endswith(":"):
             labels = labels[:1]  # "Machine:, TB1, Exported by:, AB" is a title
         fit = (len(wanted.intersection(map(normal_name, names))), len(set(labels)))
@@ -57,7 +57,7 @@ def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> Header:
     return best
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell)) or cell.lower() in BLANKS
 
 
@@ -148,7 +148,7 @@ def _summaries(grid: Grid, body: np.ndarray) -> np.ndarray:
     places = np.flatnonzero(body & candidates)
     sure, short = np.zeros_like(body), np.zeros_like(body)
     for place, row in zip(places, grid.rows(places), strict=True):
-        labels = [cell for cell in row if not _is_value(cell)]
+        labels = [cell for cell in row if not is_value(cell)]
         if len(labels) == 1 and not any(map(looks_like_date, row)):
             if re.fullmatch(_SUMMARY, labels[0]):  # further along the row, a repeated word is a category
                 sure[place] = opens[place] or one_of(grid.columns[row.index(labels[0])], {*labels}).sum() == 1
@@ -165,7 +165,7 @@ def _unlabelled_summary(grid: Grid, body: np.ndarray) -> np.ndarray:
     found = body & mask(pc.equal(grid.columns[0], ""))
     apart = body.sum() > 2 and grid.lines[-1] - grid.lines[-2] > 1
     alone = found[-1] and found.sum() == 1
-    return found & bool(apart and alone and all(map(_is_value, grid.rows(np.array([len(body) - 1]))[0])))
+    return found & bool(apart and alone and all(map(is_value, grid.rows(np.array([len(body) - 1]))[0])))
 
 
 def _notes(grid: Grid, body: np.ndarray) -> np.ndarray:
