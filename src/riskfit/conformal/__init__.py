@@ -3,6 +3,8 @@
 from riskfit.conformal.ambiguity import ECDF, ApproximateECDF, Exact, MonteCarlo, Voted, draw_labels
 from riskfit.conformal.classes import from_counts, from_logits, from_rankings
 from riskfit.conformal.conftr import ConfTrLoss
+from riskfit.conformal.cross import cross_bound, cross_interval, cross_p_values
+from riskfit.conformal.grid import risk_threshold, skipped_threshold
 from riskfit.conformal.intervals import (
     asymmetric_cqr_margins,
     cqr_interval,
@@ -10,17 +12,32 @@ from riskfit.conformal.intervals import (
     split_interval,
     split_margin,
 )
-from riskfit.conformal.rank import conformal_quantile, conformal_rank
-from riskfit.conformal.risk import Guarantee, allowed_misses, failing_needed, risk_margin, skips
-from riskfit.conformal.scores import APS, RAPS, Thr
+from riskfit.conformal.levels import Guarantee, allowed_misses, conformal_rank, failing_needed
+from riskfit.conformal.rank import conformal_quantile, group_thresholds, step_threshold
+from riskfit.conformal.risk import risk_margin, skips
+from riskfit.conformal.scores import APS, RAPS, SAPS, Thr, TopK
 from riskfit.conformal.sets import SetPredictor, calibrate_sets, class_scores
-from riskfit.conformal.smooth import CheapQuantile, SmoothAPS, SmoothThr, SortingQuantile
+from riskfit.conformal.shift import (
+    adaptive_bound,
+    adaptive_thresholds,
+    effective_size,
+    label_shift_weights,
+    shift_weights,
+)
+from riskfit.conformal.smooth import (
+    CheapQuantile,
+    SmoothAPS,
+    SmoothThr,
+    SortingQuantile,
+    smooth_step_threshold,
+)
 from riskfit.conformal.sorting import soft_permutation
 
 __all__ = [
     "APS",
     "ECDF",
     "RAPS",
+    "SAPS",
     "ApproximateECDF",
     "CheapQuantile",
     "ConfTrLoss",
@@ -32,7 +49,10 @@ __all__ = [
     "SmoothThr",
     "SortingQuantile",
     "Thr",
+    "TopK",
     "Voted",
+    "adaptive_bound",
+    "adaptive_thresholds",
     "allowed_misses",
     "asymmetric_cqr_margins",
     "calibrate_sets",
@@ -41,14 +61,25 @@ __all__ = [
     "conformal_rank",
     "cqr_interval",
     "cqr_margin",
+    "cross_bound",
+    "cross_interval",
+    "cross_p_values",
     "draw_labels",
+    "effective_size",
     "failing_needed",
     "from_counts",
     "from_logits",
     "from_rankings",
+    "group_thresholds",
+    "label_shift_weights",
     "risk_margin",
+    "risk_threshold",
+    "shift_weights",
+    "skipped_threshold",
     "skips",
+    "smooth_step_threshold",
     "soft_permutation",
     "split_interval",
     "split_margin",
+    "step_threshold",
 ]

@@ -1,5 +1,6 @@
 """Split conformal prediction and conformalised quantile regression (CQR), on anyone's predictions."""
 
+import numpy as np
 from torch import Tensor
 
 from riskfit.conformal.arrays import Values, as_floats, same_shape, vectors
@@ -17,12 +18,13 @@ def cqr_scores(low: Tensor, high: Tensor, measured: Tensor) -> Tensor:
 
 def split_margin(predicted: Values, measured: Values, alpha: Level) -> Tensor:
     """The half-width that covers a new measurement with probability at least 1 - alpha. Inputs are (n,)."""
-    return conformal_quantile(residual_scores(*vectors(predicted=predicted, measured=measured)), alpha)
+    return conformal_quantile(abs(np.subtract(*vectors(predicted=predicted, measured=measured))), alpha)
 
 
 def cqr_margin(low: Values, high: Values, measured: Values, alpha: Level) -> Tensor:
     """How far to move both predicted quantiles outwards. Inputs are (n,)."""
-    return conformal_quantile(cqr_scores(*vectors(low=low, high=high, measured=measured)), alpha)
+    low, high, measured = vectors(low=low, high=high, measured=measured)
+    return conformal_quantile(np.maximum(low - measured, measured - high), alpha)
 
 
 def asymmetric_cqr_margins(
@@ -42,7 +44,8 @@ def split_interval(predicted: Values, margin: Tensor | float) -> tuple[Tensor, T
 
 def cqr_interval(low: Values, high: Values, margin: Values | tuple[Values, Values]) -> tuple[Tensor, Tensor]:
     """(lower, upper) from new quantiles and one margin or a pair. It is empty where lower > upper."""
-    low, high = same_shape(low=low, high=high)
+    low, high = as_floats(low, "low"), as_floats(high, "high")
+    same_shape(low=low, high=high)
     pair = margin if isinstance(margin, tuple) else (margin, margin)
     below, above = (as_floats(side, "margin", infinite=True) for side in pair)
     return low - below, high + above

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from riskfit.component import Component
@@ -50,12 +50,8 @@ class Thr(Score):
         return _at_least(probabilities, nearby[next(i for i, s in enumerate(scores) if s <= threshold)])
 
 
-class APS(Score):
-    """Minus the mass of the less likely classes (Romano et al. 2020), which adapts sets to hard examples.
-
-    That is the usual score less 1. Summed from the smallest class, it does not saturate on a confident model.
-    Unless `randomised`, a set also holds the class that crosses the threshold: it is never empty, and larger.
-    """
+class Ranked(Score):
+    """A score that grows with a class's position, by falling probability and then by class number."""
 
     randomised: bool
 
@@ -101,13 +97,50 @@ class APS(Score):
             probabilities.device
         )
 
+    @abstractmethod
+    def _conformities(
+        self, rising: Tensor, shares: Tensor, calibrating: bool, places: Tensor | None = None
+    ) -> Tensor:
+        """Minus the scores of sorted rows, or of their (n, 1) `places`. All paths agree to the bit by it."""
+
+
+class TopK(Ranked):
+    """The class's position (Angelopoulos et al. 2021). Sets have one size, or two if `randomised`."""
+
+    def _conformities(
+        self, rising: Tensor, shares: Tensor, calibrating: bool, places: Tensor | None = None
+    ) -> Tensor:
+        classes = rising.shape[1]
+        return shares - (
+            classes - (torch.arange(classes, device=rising.device) if places is None else places)
+        )
+
+
+class SAPS(TopK):
+    """The largest probability, plus `penalty` for each later position (Huang et al. 2024)."""
+
+    penalty: PositiveFloat
+
+    def _conformities(
+        self, rising: Tensor, shares: Tensor, calibrating: bool, places: Tensor | None = None
+    ) -> Tensor:
+        depth = super()._conformities(rising, shares, calibrating, places)
+        return depth.clamp(min=-1) * rising[:, -1:] + (depth + 1).clamp_(max=0) * self.penalty
+
+
+class APS(Ranked):
+    """Minus the mass of the less likely classes (Romano et al. 2020), which adapts sets to hard examples.
+
+    That is the usual score less 1. Summed from the smallest class, it does not saturate on a confident model.
+    Unless `randomised`, a set also holds the class that crosses the threshold: it is never empty, and larger.
+    """
+
     def _penalised(self, conformities: Tensor, positions: Tensor) -> Tensor:
         return conformities
 
     def _conformities(
         self, rising: Tensor, shares: Tensor, calibrating: bool, places: Tensor | None = None
     ) -> Tensor:
-        """Minus the scores of sorted rows, or of their (n, 1) `places`. All paths agree to the bit by it."""
         classes = rising.shape[1]
         below = torch.nn.functional.pad(rising, (1, -1)).cumsum(1, dtype=torch.float64)
         if places is None:

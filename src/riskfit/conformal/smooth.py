@@ -12,6 +12,7 @@ from torch import Tensor
 from riskfit.component import Component
 from riskfit.conformal.rank import Level, conformal_rank, exact_level
 from riskfit.conformal.sorting import SoftSort
+from riskfit.errors import InputError
 
 
 @lru_cache(maxsize=64)  # exact fractions are too slow to redo at every step
@@ -55,6 +56,45 @@ class CheapQuantile(SmoothQuantile):
         hard = fixed.kthvalue(_place(len(scores), alpha) + 1).values
         nearest = (fixed - hard).abs_().topk(min(self.neighbours, len(scores)), largest=False).indices
         return scores.gather(0, nearest).mean()
+
+
+def smooth_step_threshold(positions: Tensor, sizes: Tensor | None, alpha: Level, neighbours: int) -> Tensor:
+    """`step_threshold` with a gradient, for conformal risk training (Yeh et al. 2025).
+
+    It is the mean of the `neighbours` positions nearest to the hard threshold, each with an equal share of the
+    gradient. Steps of size 0 are never chosen. It is always finite: the largest position stands in where no
+    threshold is safe, the smallest where all are, and 0 where there is no step. It guarantees nothing, checks no
+    value and reads none back from an accelerator.
+
+    Args:
+        positions: (..., n, steps), or (n,). The result is (...). Give one step a row as (..., n, 1).
+        sizes: broadcasts to `positions`, with each row's sum at most 1; 1 / steps each if None. A row of
+            size 0 counts in n, unless it is padding, which has the position minus infinity.
+
+    >>> smooth_step_threshold(torch.tensor([1.0, 2, 4, 7, 11]), None, alpha=0.4, neighbours=2).item()
+    5.5
+    """
+    if neighbours < 1 or not positions.numel():
+        raise InputError("Give at least one position, and neighbours of 1 or more.")
+    if positions.ndim == 1:
+        positions, sizes = positions[:, None], None if sizes is None else sizes[..., None]
+    fixed = positions.detach().to(torch.promote_types(positions.dtype, torch.float32))
+    present = fixed > -math.inf
+    rows = present.any(-1).sum(-1, keepdim=True)
+    masses = present * (1 / positions.shape[-1] if sizes is None else sizes.detach())
+    usable = ((masses > 0) & (fixed < math.inf)).flatten(-2)
+    fixed, masses = fixed.flatten(-2), masses.flatten(-2)
+    falling, order = fixed.sort(descending=True)
+    # The margin keeps exact ties, such as 1 miss in 19 at 0.1, in single precision.
+    budget = (rows + 1) * (float(exact_level(alpha)) * (1 + 1e-6)) - 1
+    place = (masses.gather(-1, order).cumsum(-1) <= budget).sum(-1, keepdim=True)
+    hard = falling.gather(-1, place.clamp_(max=fixed.shape[-1] - 1))
+    hard = hard.minimum(fixed.where(usable, -math.inf).amax(-1, keepdim=True))
+    hard = hard.maximum(fixed.where(usable, math.inf).amin(-1, keepdim=True))
+    distances = (fixed - hard).abs_().where(usable, math.inf)
+    nearest = distances.topk(min(neighbours, fixed.shape[-1]), largest=False, sorted=False).indices
+    chosen = usable.gather(-1, nearest)
+    return positions.flatten(-2).gather(-1, nearest).where(chosen, 0).sum(-1) / chosen.sum(-1).clamp_(min=1)
 
 
 class SmoothScore(Component, ABC):

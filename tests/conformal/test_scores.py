@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riskfit.conformal import APS, RAPS, Thr, calibrate_sets, class_scores, from_logits
+from riskfit.conformal import APS, RAPS, SAPS, Thr, TopK, calibrate_sets, class_scores, from_logits
 
 SCORES = [
     Thr(),
@@ -14,6 +14,10 @@ SCORES = [
     APS(randomised=False),
     RAPS(randomised=True, penalty=0.1, free_classes=1),
     RAPS(randomised=False, penalty=0.1, free_classes=1),
+    SAPS(randomised=True, penalty=0.2),
+    SAPS(randomised=False, penalty=0.2),
+    TopK(randomised=True),
+    TopK(randomised=False),
 ]
 
 
@@ -28,7 +32,13 @@ def coarse(rng, rows, classes, dtype):
 
 
 @pytest.mark.parametrize(
-    ("score", "expected"), [(SCORES[1], [-0.1, -0.75, -0.35]), (SCORES[3], [0.1, -0.75, -0.25])]
+    ("score", "expected"),
+    [
+        (SCORES[1], [-0.1, -0.75, -0.35]),
+        (SCORES[3], [0.1, -0.75, -0.25]),
+        (SCORES[5], [0.8, 0.25, 0.6]),
+        (SCORES[7], [2.5, 0.5, 1.5]),
+    ],
 )
 def test_worked_example(score, expected):
     scores = score.of_classes(torch.tensor([[0.2, 0.5, 0.3]]), Halves(), calibrating=True)

@@ -1,0 +1,3 @@
+# @package method.score
+_target_: riskfit.conformal.scores.TopK
+randomised: true  # false: every set has the same size
