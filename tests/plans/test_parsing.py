@@ -5,6 +5,7 @@ from plan_builder import beam, item, plan, random_vmat, set_raw, write
 from pydicom import dcmread, uid
 
 from riskfit.plans import FEATURES
+from riskfit.plans.columns import FACT_COLUMNS
 from riskfit.plans.reader import read_plans
 
 
@@ -16,6 +17,10 @@ def read(tmp_path):
 def square(number, side, **tags):
     jaws = {"X": [0, side], "Y": [0, side]}
     return beam([jaws, {}], {"X": None, "Y": None}, number=number, **tags)
+
+
+def window(number, **tags):
+    return beam([{"MLCX": [-5, 0]}, {"MLCX": [0, 5]}], {"MLCX": [-5, 5]}, number=number, **tags)
 
 
 def test_mu_follow_beam_numbers_past_a_setup_beam(read):
@@ -50,13 +55,91 @@ def test_halcyon_class_and_fluence_mode(read):
 
 
 def test_what_is_left_out_or_unseen_is_warned_of(read):
-    beams = [square(1, 10, NumberOfWedges=1, BlockSequence=[item(BlockNumber=1)]), square(2, 5), square(3, 5)]
+    beams = [square(1, 10, NumberOfWedges=1, BlockSequence=[item(BlockNumber=1)]), window(2), window(3)]
     assert read(plan(beams, {1: 100, 2: 0})).warnings == [
         "beam 1 has a wedge, which no feature sees",
         "beam 1 has a block, which no feature sees",
         "beam 2 has 0 MU and was left out",
         "beam 3 is in no fraction group and was left out",
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mu", "gantry"),
+    [
+        *((kind, mu, [0]) for kind in ("TREATMENT", None, "KV_IMAGE") for mu in (None, 0)),
+        ("SETUP", None, [0, 200]),
+        ("OPEN_PORTFILM", 2, [0]),
+    ],
+)
+def test_a_set_up_field_is_known_whatever_its_type(read, kind, mu, gantry):
+    beams = [window(1), square(2, 10, TreatmentDeliveryType=kind, gantry=gantry), square(3, 10)]
+    result = read(plan(beams, {1: 100, 2: mu}))
+    (row,) = result.rows()
+    assert (row["n_beams"], row["MU"], result.warnings) == (1, 100, [])
+
+
+@pytest.mark.parametrize("kind", ["BOOST", "CONTINUATION", "SETUP"])
+def test_a_dropped_beam_with_mu_is_warned_of(read, kind):
+    result = read(plan([window(1), square(2, 10, TreatmentDeliveryType=kind)]))
+    assert result.warnings == [f"beam 2, of type {kind}, has MU or modulation and was left out"]
+
+
+def test_an_arc_or_a_field_with_dose_is_no_set_up_field(read):
+    assert "no BeamMeterset" in read(plan([window(1), square(2, 9, gantry=[0, 90])], {1: 9, 2: None})).refusal
+    dataset = plan([window(1), square(2, 10)], {1: 100, 2: None})
+    dataset.FractionGroupSequence[0].ReferencedBeamSequence[1].BeamDose = 1
+    assert "no BeamMeterset" in read(dataset).refusal
+
+
+def test_fewer_beams_than_stated_are_refused(read):
+    dataset = plan([window(1)])
+    dataset.FractionGroupSequence[0].NumberOfBeams = 2
+    assert "NumberOfBeams says 2 beams" in read(dataset).refusal
+
+
+@pytest.mark.parametrize(
+    ("keyword", "given", "warning"),
+    [
+        ("PatientSupportAngle", [0, None, None, 10], "moves the couch"),
+        ("TableTopLongitudinalPosition", [0, 50, None, None], "moves the couch"),
+        ("TableTopPitchAngle", [0.0, 2.0, None, None], "moves the couch"),
+        ("IsocenterPosition", [[0, 0, 0], [0, 0, 5], None, None], "moves the couch"),
+        ("BeamLimitingDeviceAngle", [10, 10.04, 10.04, 10.08], "moves the collimator"),
+        ("NominalBeamEnergy", [6, None, 10, None], "changes its energy"),
+        ("PatientSupportAngle", [0, None, 90, None], ""),  # with the beam off
+        ("BeamLimitingDeviceAngle", [0, 360, "0.0", 359.999], ""),
+    ],
+)
+def test_motion_that_no_feature_sees(read, keyword, given, warning):
+    moving = beam([{"MLCX": [-5, 5]}, {}, {}, {}], {"MLCX": [-5, 5]}, weights=[0, 0.5, 0.5, 1])
+    for point, value in zip(moving.ControlPointSequence, given, strict=True):
+        point.update(item(**{keyword: value}))
+    result = read(plan([moving]))
+    assert result.groups and [warning in text for text in result.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("beam_dose", "prescribed", "dose"), [(1, 30, 6), (4, 30, 12), (None, 10, 2), (0, None, None)]
+)
+def test_facts_beside_the_apertures(read, beam_dose, prescribed, dose):
+    beams = [window(1), window(2), window(3)]
+    for each, couch, z in zip(beams, (0, 359.9, 90), (0, 0.01, 80), strict=True):
+        each.ControlPointSequence[0].update(item(PatientSupportAngle=couch, IsocenterPosition=[0, 0, z]))
+    dataset = plan(
+        beams,
+        DoseReferenceSequence=[item(DoseReferenceType="TARGET", TargetPrescriptionDose=prescribed)],
+        ManufacturerModelName="Planner",
+        SoftwareVersions=["v16.1.5", "2"],
+        ApprovalStatus="REJECTED",
+    )
+    dataset.FractionGroupSequence[0].NumberOfFractionsPlanned = 5
+    for reference in dataset.FractionGroupSequence[0].ReferencedBeamSequence:
+        reference.BeamDose = beam_dose
+    result = read(dataset)
+    for row in result.rows() + result.rows(per_beam=True):
+        assert [row[name] for name in FACT_COLUMNS] == [5, dose, 2, 2, "Planner 16", "REJECTED"]
+    assert (result.row_count(), result.row_count(per_beam=True)) == (1, 3)
 
 
 def values(result):
@@ -136,7 +219,7 @@ REFUSED = {
     "SOP class 1.2.3.4": lambda: plan([square(1, 10)], SOPClassUID="1.2.3.4"),
     "beam 1: its dosimeter unit is MINUTE": lambda: leaves(PrimaryDosimeterUnit="MINUTE"),
     "beam 1: its radiation type is ELECTRON": lambda: leaves(RadiationType="ELECTRON"),
-    "beam 2: it has no BeamMeterset": lambda: plan([square(1, 10), square(2, 10)], {1: 100, 2: None}),
+    "beam 2: it has no BeamMeterset": lambda: plan([square(1, 10), window(2)], {1: 100, 2: None}),
     "is negative": lambda: leaves(mu=-1),
     "every treatment beam has 0 MU": lambda: leaves(mu=0),
     "no treatment beam is left": lambda: leaves(TreatmentDeliveryType="SETUP"),

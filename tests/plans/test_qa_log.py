@@ -4,7 +4,14 @@ import io
 
 import pandas as pd
 import pytest
-from plan_builder import beam, item, plan, write
+from plan_builder import beam, item, plan, random_vmat, write
+
+from riskfit.plans import FEATURE_VERSION, MachineProfile
+from riskfit.plans.measured import measured_table
+from riskfit.plans.measurement import Measurement, one_measurement
+from riskfit.plans.qa_log import read_log
+from riskfit.plans.table import Definitions, definitions_of
+from riskfit.tables import read_table
 
 
 def add_plan(folder, uid, patient, label, *groups, **tags):
@@ -53,28 +60,28 @@ def test_exports_are_known_by_their_headers(join, export):
     assert list(result.frame["qa_date"]) == ["2021-01-12", "2021-01-13"]
 
 
-def test_portal_dosimetry_takes_the_worst_of_each_beams_first_valid_result(join):
+def test_portal_dosimetry_takes_the_worst_of_its_beams(join):
     result = join(
         "ID;Kurs;Plan;Beam;MU;BeamCreation;Gamma|0097;C1;Lung;A;100;2021-01-02;-2|0097;C1;Lung;A;100;2021-01-02;0,97"
         "|0097;C1;Lung;B;150;2021-01-02;0,94|0097;C1;Lung;B;150;2021-01-02;0,9|0098;C1;Lung;A;200;2021-01-02;1"
         "|0098;C1;Lung;B;220;2021-01-02;-1",
         "--per-beam",
     )
-    assert list(result.frame["gpr"]) == [94, 94, 100, 100] and "qa_date" not in result.frame
+    assert list(result.frame["gpr"]) == [90, 90, 100, 100] and "qa_date" not in result.frame
     assert "line 2, line 7" in result.stderr and "only 1 of 2 beams" in result.stderr
 
 
 @pytest.mark.parametrize(
     ("rows", "rate"),
     [
-        ("2021-02-01,91|1.2.3.1,2021-01-01,97", 97),
+        ("2021-02-01,91|1.2.3.1,2021-01-01,97", 91),
         ("2021-01-01 10:00,99|1.2.3.1,2021-01-01 09:00,92", 92),
-        ("2021-01-01,99|1.2.3.1,2021-01-01,92", 92),  # which came first is unknown
+        ("2021-01-01,99|1.2.3.1,2021-01-01,92", 92),
         ("2021-01-01,99|1.2.3.1,,92", 92),
         ("2021-01-01,N/A|1.2.3.1,2021-01-02,101|1.2.3.1,2021-01-03,96", 96),
     ],
 )
-def test_the_first_valid_measurement_counts(join, rows, rate):
+def test_the_worst_valid_measurement_counts(join, rows, rate):
     assert join(f"Plan UID,QA Date,GPR|1.2.3.1,{rows}").rates == {"1.2.3.1": rate}
 
 
@@ -94,7 +101,8 @@ def test_a_row_is_never_matched_by_guess(join, tmp_path, row, reason):
     log = f"Patient ID,Plan,UID,MU,Summary Type,GPR|0097,Lung,,,Gamma,99|{row},91.2"
     result = join(log, "--left-out", "left.csv")
     assert result.returncode == 0 and result.rates == {"1.2.3.1": 99}
-    assert reason in result.stderr and "line 3 (rate 91.2)" in result.stderr and "1.2.3.2" in result.stderr
+    assert reason in result.stderr and "line 3 (rate 91.2)" in result.stderr
+    assert "no result in the log: 1." in result.stderr and "1.2.3.2" not in result.stderr
     left_out = pd.read_csv(tmp_path / "left.csv", dtype=str, keep_default_na=False)
     assert left_out[["log_line", "gpr", "id"]].to_numpy().tolist() == [["3", "91.2", ""], ["", "", "1.2.3.2"]]
 
@@ -149,6 +157,53 @@ def test_other_headers_are_mapped_and_spot_checks_kept(join):
     assert "private" not in result.stdout
 
 
+@pytest.mark.parametrize(
+    "log",
+    [
+        "PatientID,Plan,PDBeam,Date,GPR|0097,Lung,F1,2024-03-14 10:00,0.995|0097,Lung,F2,2024-03-14 10:02,0.88",
+        "Patient ID;Plan;Faisceau;MU;GPR|0097;Lung;A;100;99,5|0097;Lung;B;150;88",
+        "Patient ID,Plan,Поле,GPR|0097,Lung,1,99.5|,,2,99|,Lung,3,88",
+        "Patient ID,Plan,Veld,GPR|0097,Lung,1,99.5|〃,〃,2,88",
+        "UID,Campo,GPR|1.2.3.1,1,99.5|,2,88",
+    ],
+)
+def test_a_failing_beam_counts_in_any_layout(join, log):
+    assert join(log).rates == {"1.2.3.1": 88}
+
+
+def test_the_detector_criterion_and_site_are_kept(join, tmp_path):
+    log = "UID;Tx site;Gerät;Kriterium;GPR|1.2.3.1;Thorax;Arc Check;3 %, 2 mm;99|;;;;92|1.2.3.2;;ArcCHECK;2/2;80"
+    assert '--where "Kriterium=3%/2mm"' in join(log).stderr
+    frame = join(log, "--where", "Kriterium=3%/2mm").frame
+    assert frame.iloc[0, -4:].to_dict() == {
+        "gpr": 92,
+        "site": "Thorax",
+        "detector": "arccheck",
+        "criterion": "3%/2mm",
+    }
+    frame.to_csv(tmp_path / "features.csv")
+    assert one_measurement(read_table(tmp_path / "features.csv"), "gpr") == Measurement("arccheck", "3%/2mm")
+
+
+def test_the_summary_counts_plans_that_share_a_uid(riskfit, plans):
+    write(random_vmat(uid="1.2.3.1"), plans / "other.dcm")
+    assert "Plans written: 3." in riskfit("features", plans).stderr
+
+
+def test_a_log_in_another_code_page(riskfit, plans, tmp_path):
+    add_plan(plans, "1.2.3.3", "0099", "前立腺")
+    (tmp_path / "log.csv").write_bytes("MRN,Plan,GPR\n0099,前立腺,91\n".encode("cp932"))
+    assert "1.2.3.3" in riskfit("features", plans, "--qa-log", "log.csv", "--encoding", "cp932").stdout
+
+
+def test_the_table_for_a_model_is_the_one_that_features_writes(join, plans, tmp_path):
+    written = join("UID,GPR|1.2.3.1,91", "--per-beam").frame
+    definitions = Definitions(FEATURE_VERSION, MachineProfile(), per_beam=True)
+    table = measured_table([plans], read_log(tmp_path / "log.csv"), definitions)
+    assert table.columns == list(written) and list(table.rates("gpr")) == [91, 91]
+    assert definitions_of(table) == definitions
+
+
 def test_mixed_criteria_must_be_narrowed(join):
     log = "UID,Distance (mm),GPR|1.2.3.1,2.0,90|1.2.3.1,3,98|1.2.3.2,3.0 mm,99"
     assert '--where "Distance (mm)=3"' in join(log).stderr
@@ -162,7 +217,12 @@ def test_mixed_criteria_must_be_narrowed(join):
         ("UID,Result|1.2.3.1,99", "--rate-column"),
         ("UID,gpr_3_3,gpr_2_2|1.2.3.1,99,95", "'gpr_3_3' or 'gpr_2_2'"),
         ("UID,QA Date,GPR|1.2.3.1,2/5/2020,99", "--date-order"),
-        ("UID,GPR|1.2.3.1,passed", "line 2"),
+        *(
+            (f"UID,GPR|1.2.3.1,{cell}|1.2.3.1,98.6|1.2.3.2,99", "line 2")
+            for cell in ("FAIL", "<90", "88.1*", "0", "0.88")
+        ),
+        ("UID,DD(%),DTA(mm),Gamma Pass Rate(%)|1.2.3.1,3,3,99.5|1.2.3.1,1,1,71", "one set of criteria"),
+        ("Patient ID,Data Set A,Data Set B,Comment,Pass Rate|0097,a.mcc,b.dcm,,99", "reports name no plan"),
         ("UID,GPR|1.2.3.9,99", "matches a plan"),
     ],
 )

@@ -47,7 +47,7 @@ def test_a_column_named_in_percent_keeps_its_scale(column):
 def test_an_unreadable_cell_is_refused_by_line(column, cell):
     table = column("1 mm" if "cm" in cell else "1", cell, "3 mm" if "cm" in cell else "3")
     assert table.is_numeric("x")
-    with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is not a number"):
+    with pytest.raises(InputError, match=f"line 3, column 'x': ('{cell}'|the cell) is not a number"):
         table.numbers("x")
     assert_array_equal(table.numbers("x", strict=False), [1, nan, 3])
 
@@ -122,7 +122,7 @@ def test_dates(column, cell, moment):
 
 
 def test_the_order_of_day_and_month_is_shown_or_given(column, read):
-    with pytest.raises(InputError, match=r"line 2, column 'x': '01/02/2024' .* --date-order dmy"):
+    with pytest.raises(InputError, match=r"line 2, column 'x': the cell .* --date-order dmy"):
         column("01/02/2024").dates("x")
     assert column("01/02/2024").dates("x", day_first=True) == np.datetime64("2024-02-01")
     assert column("01/02/2024").dates("x", day_first=False) == np.datetime64("2024-01-02")
@@ -146,15 +146,73 @@ def test_bad_dates(column, cells, day_first, message):
 
 def test_flags(column):
     assert_array_equal(column("Yes", "x", "TRUE", "1.0", "no", "0", "").flags("x"), [1, 1, 1, 1, 0, 0, nan])
-    with pytest.raises(InputError, match="'maybe' is neither yes nor no"):
+    with pytest.raises(InputError, match="the cell is neither yes nor no"):
         column("maybe").flags("x")
 
 
-@pytest.mark.parametrize("name", ["Patient Name", "DOB", "MU", "gpr"])
-def test_messages_quote_no_name_or_birth_date(read, name):
-    table = read("Patient Name,DOB,MU,gpr\nDoe^Jane,1950-03-04,DOE,ask Mary Roe\n")
-    with pytest.raises(InputError, match=f"'{name}': the cell is not a number"):
-        table.numbers(name)
+@pytest.mark.parametrize("cell", ["Jansen", "Doe^Jane", "1950-03-04", "7304918 ?", "山田"])
+def test_messages_quote_no_name_number_or_birth_date(column, cell):
+    for method in ("numbers", "rates", "flags"):
+        with pytest.raises(InputError, match="'x': the cell is "):
+            getattr(column("1", cell), method)("x")
+
+
+@pytest.mark.parametrize(
+    "cell", ["FAIL", "<90", "88.1*", "≥ 95 %", "88,1 (échec)", "不合格", "88.1¹", "91 / 99"]
+)
+@pytest.mark.parametrize("error_codes", [False, True])
+def test_a_verdict_bound_or_footnote_is_no_rate(column, cell, error_codes):
+    with pytest.raises(InputError, match=r"line 3, .* no verdict, bound or footnote"):
+        column("99%", cell, "98%").rates("x", error_codes=error_codes)
+
+
+@pytest.mark.parametrize("mark", ['""""', "〃", "''", "idem", "”"])
+def test_a_ditto_mark_continues_the_row_above(column, mark):
+    assert list(column("A", mark, mark, "", "B").text("x")) == ["A", "A", "A", "", "B"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "int64",
+        "uint8",
+        "float32",
+        "Int64",
+        "Float64",
+        "bool",
+        "boolean",
+        "category",
+        object,
+        "int64[pyarrow]",
+    ],
+)
+def test_a_frame_of_any_type_gives_numbers(kind):
+    table = Table.from_frame(pd.DataFrame({"x": [1, 0]}).astype(kind), Path("simulated"))
+    assert list(table.numbers("x")) == [1, 0]
+
+
+def test_a_frame_may_have_gaps():
+    frame = pd.DataFrame(
+        {
+            "id": [123456789012345.0, nan],
+            "big": pd.array([2**60 + 1, None], "Int64"),
+            "flag": [True, None],
+            "level": pd.Categorical([1.234, None]),
+            "kind": pd.Categorical(["a", None]),
+            "none": [None, None],
+        }
+    )
+    table = Table.from_frame(frame, Path("simulated"))
+    assert [table.text(name)[0] for name in frame] == [
+        "123456789012345",
+        str(2**60 + 1),
+        "True",
+        "1.234",
+        "a",
+        "",
+    ]
+    assert {table.text(name)[1] for name in frame} == {""}
+    assert (table.numbers("flag")[0], table.numbers("level")[0]) == (1, 1.234)
 
 
 def test_a_frame_keeps_its_exact_values():

@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from riskfit.cli import options
+from riskfit.cli.encoding import add_encoding
+from riskfit.cli.qa_log import add_qa_log, read_qa_log
 from riskfit.errors import InputError
 from riskfit.plans import DELIVERY_FEATURES, MachineProfile
-from riskfit.plans.columns import LOG_ROLES, RATE_COLUMN
-from riskfit.plans.discovery import NONE_FOUND
+from riskfit.plans.columns import RATE_COLUMN
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from riskfit.plans.plan import Plan
-    from riskfit.plans.qa_log import QaLog
 
 log = logging.getLogger(__name__)
 
@@ -53,98 +51,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="top dose rate for plans that set none, such as 6FFF=1400; repeat for each energy",
     )
 
-    qa = parser.add_argument_group("QA log", "Common headers are recognised. Give '' to ignore a column.")
-    qa.add_argument(
-        "--qa-log", type=Path, metavar="LOG", help="CSV or .xlsx of measured passing rates to join"
-    )
-    for role, meaning in LOG_ROLES.items():
-        qa.add_argument(f"--{role}-column", metavar="HEADER", help=meaning)
-    options.add_date_order(qa)
-    qa.add_argument(
-        "--where",
-        type=options.setting,
-        action="append",
-        metavar="HEADER=VALUE",
-        help="use only such rows; may repeat",
-    )
-    qa.add_argument("--left-out", type=Path, metavar="CSV", help="save the log rows and plans left out")
+    group = add_qa_log(parser)
+    options.add_date_order(group)
+    add_encoding(group)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if len(dict(arguments.dose_rate)) < len(arguments.dose_rate):
         raise InputError("--dose-rate names an energy twice. Keep one.")
+    if (arguments.date_order or arguments.encoding) and not arguments.qa_log:
+        raise InputError("--date-order and --encoding are for a QA log, and need --qa-log LOG.")
     profile = MachineProfile(arguments.gantry_speed, dict(arguments.dose_rate))
-    _check_outputs(arguments)
-    qa_log = _read_log(arguments)  # before the plans, which may take minutes
+    options.check_csv_output(arguments.output, [*arguments.plans, *filter(None, [arguments.qa_log])])
+    qa_log = read_qa_log(arguments, arguments.plans, arguments.output)  # first, as the plans may take minutes
 
-    from riskfit.plans.reader import read_plans
+    from riskfit.plans.measured import reported_join, reported_plans
     from riskfit.plans.table import feature_frame
     from riskfit.tables import write_csv
 
-    plans = read_plans(arguments.plans, profile)
-    refused = _report(plans, arguments.show_paths)
-    if not plans:
-        raise InputError(NONE_FOUND)
-    if refused == len(plans):
-        raise InputError("No plan could be read, so nothing was written.")
-    frame = _join(plans, qa_log, arguments) if qa_log else feature_frame(plans, arguments.per_beam)
+    plans = reported_plans(arguments.plans, profile, arguments.show_paths)
+    refused = sum(bool(plan.refusal) for plan in plans)
+    if qa_log:
+        joined = reported_join(plans, qa_log, arguments.per_beam, arguments.left_out)
+        frame, written = joined.frame, len(joined.measured)
+    else:
+        frame, written = feature_frame(plans, arguments.per_beam), len(plans) - refused
     write_csv(frame, arguments.output)
 
     _report_missing_speeds(frame, profile)
-    log.info("Plans written: %d. Rows: %d. Refused: %d.", frame["id"].nunique(), len(frame), refused)
+    log.info("Plans written: %d. Rows: %d. Refused: %d.", written, len(frame), refused)
     if qa_log:
         log.info("For riskfit fit, give --target %s.", RATE_COLUMN)
     return 1 if refused else 0
-
-
-def _check_outputs(arguments: argparse.Namespace) -> None:
-    outputs = [path for path in (arguments.output, arguments.left_out) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("-o and --left-out name the same file. Give them different names.")
-    for output in outputs:
-        options.check_csv_output(output, [*arguments.plans, *filter(None, [arguments.qa_log])])
-
-
-def _read_log(arguments: argparse.Namespace) -> "QaLog | None":
-    given = {role: getattr(arguments, f"{role}_column") for role in LOG_ROLES}
-    columns = {role: header for role, header in given.items() if header is not None}
-    if not arguments.qa_log:
-        if columns or arguments.where or arguments.date_order or arguments.left_out:
-            raise InputError("The options for a QA log need --qa-log LOG.")
-        return None
-    where = dict(arguments.where or [])
-    if len(where) < len(arguments.where or []):
-        raise InputError("--where names a column twice. Give one value for each column.")
-
-    from riskfit.plans.qa_log import read_log
-    from riskfit.tables import DAY_FIRST
-
-    return read_log(arguments.qa_log, columns, where, DAY_FIRST.get(arguments.date_order))
-
-
-def _report(plans: list["Plan"], show_paths: bool) -> int:
-    """Name the plans with warnings or refusals, and count the refused."""
-    for plan in plans:
-        name = f"{plan} at {plan.private.path}" if show_paths else plan
-        if plan.refusal:
-            log.error("refused: %s: %s.", name, plan.refusal)
-        for warning in plan.warnings:
-            log.warning("warning: %s: %s.", name, warning)
-    return sum(bool(plan.refusal) for plan in plans)
-
-
-def _join(plans: list["Plan"], qa_log: "QaLog", arguments: argparse.Namespace) -> "pd.DataFrame":
-    from riskfit.plans.qa_join import join_log
-    from riskfit.plans.qa_report import describe_join, left_out_frame
-    from riskfit.tables import write_csv
-
-    joined = join_log(plans, qa_log, arguments.per_beam)
-    log.info("\n".join(describe_join(joined, qa_log)))
-    if arguments.left_out:
-        write_csv(left_out_frame(joined), arguments.left_out)
-    if joined.frame.empty:
-        raise InputError(f"No row of {arguments.qa_log} matches a plan, for the reasons above.")
-    return joined.frame
 
 
 def _report_missing_speeds(frame: "pd.DataFrame", profile: MachineProfile) -> None:

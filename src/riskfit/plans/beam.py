@@ -31,6 +31,8 @@ class Beam:
     delivered: np.ndarray  # (points,): the share of the MU given so far, from 0 to 1
     turns: np.ndarray  # (points - 1,): degrees that the gantry turns in each interval
     dose_rates: np.ndarray  # (points - 1,): MU/min, NaN or 0 where the plan sets none
+    couch_angles: frozenset[int]
+    isocentre: np.ndarray  # (3,)
 
     def technique(self) -> str:
         """Told from what moves while the beam is on: BeamType calls step-and-shoot STATIC."""

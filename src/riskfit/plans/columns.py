@@ -20,6 +20,28 @@ SIZE_COLUMNS = ("n_beams", "MU")  # a model may use these as features
 VERSION_COLUMN, PROFILE_COLUMN = "feature_version", "machine_profile"
 WARNINGS_COLUMN = "warnings"  # triage measures a plan that has any
 RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN = "gpr", "qa_date", "spot_check"
+SITE_COLUMN, DETECTOR_COLUMN, CRITERION_COLUMN = "site", "detector", "criterion"  # where the QA log has them
+
+# What a plan file says beside its apertures, for each fraction group.
+FRACTIONS_COLUMN, DOSE_COLUMN = (
+    "fractions",
+    "dose_per_fraction",
+)  # the dose in Gy; blank if the file gives none
+COUCH_COLUMN, ISOCENTRES_COLUMN = "couch_angles", "isocentres"  # how many different ones
+SYSTEM_COLUMN, APPROVAL_COLUMN = "planning_system", "approval_status"
+REJECTED = "REJECTED"  # an approval status
+FACT_COLUMNS = (
+    FRACTIONS_COLUMN,
+    DOSE_COLUMN,
+    COUCH_COLUMN,
+    ISOCENTRES_COLUMN,
+    SYSTEM_COLUMN,
+    APPROVAL_COLUMN,
+)
+# In a table that riskfit computed, these are features only if the user names them.
+NOT_FEATURE_COLUMNS = (*FACT_COLUMNS, SITE_COLUMN, DETECTOR_COLUMN, CRITERION_COLUMN)
+# A plan is measured if the model never saw its value of one of these. Plan files alone give no site.
+GUARDED_COLUMNS = (*KIND_COLUMNS, COUCH_COLUMN, ISOCENTRES_COLUMN, SYSTEM_COLUMN, SITE_COLUMN)
 
 # What a column of a QA log can hold. `riskfit features` has a flag for each, such as --rate-column.
 LOG_ROLES = {
@@ -30,4 +52,5 @@ LOG_ROLES = {
     "beam": "the beam, in a log with a row for each",
     "mu": "the MU of the plan or beam",
     "date": "the date of the measurement",
+    "site": "the part of the body treated",
 }

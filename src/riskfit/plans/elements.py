@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 from pydicom.charset import decode_bytes
-from pydicom.datadict import keyword_dict
+from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.filereader import data_element_generator
 from pydicom.valuerep import TEXT_VR_DELIMS
 from pydicom.values import convert_SQ
@@ -34,6 +34,11 @@ class Item:
         encodings = dataset.original_character_set
         return cls(dataset.values(), [encodings] if isinstance(encodings, str) else encodings)
 
+    def stored(self, keyword: str) -> bytes:
+        """The bytes as they are, since those of a binary 0 look like padding; none if absent or blank."""
+        element = self._elements.get(keyword_dict[keyword])
+        return element.value if element is not None and element.value and element.value.strip() else b""
+
     def raw(self, keyword: str) -> bytes:
         """The bytes without padding; none if the element is absent or empty."""
         element = self._elements.get(keyword_dict[keyword])
@@ -58,6 +63,14 @@ class Item:
             raise Refusal(f"{keyword} is not a finite number")
         return value
 
+    def numbers(self, keyword: str) -> np.ndarray:
+        """All of an element's values; none if it is absent or empty."""
+        element = self._elements.get(keyword_dict[keyword])
+        if element is not None and element.value and dictionary_VR(keyword) == "FL":  # binary, not text
+            return np.frombuffer(element.value, "<f4" if element.is_little_endian else ">f4")
+        raw = self.raw(keyword)
+        return position_rows([raw], f"the values of {keyword}")[0] if raw else np.zeros(0)
+
     def items(self, keyword: str) -> list["Item"]:
         element = self._elements.get(keyword_dict[keyword])
         if element is None or not element.value:
@@ -70,6 +83,16 @@ class Item:
             element.is_raw and len(element.value or b"") < element.length < _UNDEFINED_LENGTH
             for element in self._elements.values()
         )
+
+
+def carried(points: list[Item], keyword: str) -> np.ndarray:
+    """The latest value at each control point; NaN before the first."""
+    latest, values = math.nan, []
+    for point in points:
+        value = point.number(keyword)
+        latest = latest if math.isnan(value) else value
+        values.append(latest)
+    return np.array(values)
 
 
 def _shown(text: str) -> str:

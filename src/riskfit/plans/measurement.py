@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from riskfit.errors import InputError
-from riskfit.tables.cells import DITTOS
 from riskfit.tables.names import normal_name, words
 from riskfit.tables.table import Table
 
@@ -22,7 +21,8 @@ _BOTH = re.compile(
 _BARE = re.compile(
     r"(?<![\d./])([1-7](?:[.,][05])?)\s*%?\s*[/_ -]\s*([1-5](?:[.,][05])?)(?![\d./]|_\d)"
 )  # 3/2
-_LOCAL, _GLOBAL = r"lo[ck]a+l", "globa+l"
+_LOCAL = r"lo[ck]a+l"
+_NORMALISATION = re.compile(rf"({_LOCAL}|globa+l)e?( dos[ei]s?| gamma| max\w*)?$", re.IGNORECASE)
 _DETECTOR = (
     r"(srs)?(arccheck|mapcheck|delta4|octavius|matrixx|epid|myqa|compass|dolphin|perfraction|mobius"
     r"|(ebt\d?)?film)"
@@ -81,20 +81,14 @@ def one_measurement(table: Table, target: str, where: bool = False) -> Measureme
         for name in columns
         if _holds_criteria(name, columns[name], len(measured))
     ]
-    dose, distance = ([single(name, setting) for name in names] for names in _halves(table, columns))
+    dose, distance = ([single(name, _setting) for name in names] for names in _halves(table, columns))
     pairs += [f"{dose[0]}%/{distance[0]}mm"] if dose and distance else []
     local = False
     for name, cells in columns.items():
-        if (
-            _share(
-                cells,
-                lambda cell: re.match(rf"(?i)({_LOCAL}|{_GLOBAL})e?( dos[ei]s?| gamma| max\w*)?$", cell),
-            )
-            > 0.5
-        ):
+        if _share(cells, _NORMALISATION.match) > 0.5:
             local |= single(name, _normalisation) == "local"
         elif re.search(_OTHER_SETTING, words(name)):
-            value = single(name, setting) or ""
+            value = single(name, _setting) or ""
             local |= bool(re.search(_LOCAL, value)) or (
                 "global" in words(name) and value in ("no", "false", "0")
             )
@@ -109,10 +103,19 @@ def one_measurement(table: Table, target: str, where: bool = False) -> Measureme
     return Measurement(next(filter(None, [*detectors, named and named[0]]), None), criterion or None)
 
 
-def setting(cell: str) -> str:
-    """One spelling of a setting: 3, 3.0 and 3,0 % agree, and so do 3%/2mm and 2 mm, 3 %."""
-    if _BOTH.search(cell.casefold()):
-        return _criterion(cell, whole=True) or ""
+def same_setting(cell: str, other: str) -> bool:
+    """Whether two spellings mean one value, as for --where."""
+    if _is_detector(cell):
+        return _detector(cell) == _detector(other)
+    if _NORMALISATION.match(cell) and _NORMALISATION.match(other):
+        return _normalisation(cell) == _normalisation(other)
+    if _BOTH.search(cell.casefold()) or _BOTH.search(other.casefold()):
+        return _criterion(cell, whole=True) == _criterion(other, whole=True)
+    return _setting(cell) == _setting(other)
+
+
+def _setting(cell: str) -> str:
+    """3, 3.0 and 3,0 % are one setting."""
     text = re.sub(r"\d+([.,]\d+)?", lambda number: _plain(number[0]), cell.casefold())
     return re.sub(r"^([\d.]+)(%|mm)$", r"\1", "".join(text.split()))
 
@@ -125,7 +128,7 @@ def _few_cells(table: Table, name: str) -> Counter[str]:
     """How often each cell occurs; empty for a column that varies too much to be a setting."""
     if len(set(table.take(slice(200)).text(name))) > 3 * _MOST_SETTINGS:
         return Counter()
-    return Counter(cell for cell in table.text(name) if cell and cell not in DITTOS)
+    return Counter(filter(None, table.text(name)))
 
 
 def _share(cells: Counter[str], test: Callable[[str], object]) -> float:
@@ -160,8 +163,8 @@ def _halves(table: Table, columns: dict[str, Counter[str]]) -> tuple[list[str], 
     small = [
         name
         for name, cells in columns.items()
-        if all(re.fullmatch(r"\d|10|\d\.5", setting(cell)) for cell in cells)
-        and set(map(setting, cells)) - {"0"}
+        if all(re.fullmatch(r"\d|10|\d\.5", _setting(cell)) for cell in cells)
+        and set(map(_setting, cells)) - {"0"}
     ]
     named, marked = (
         [[name for name in small if re.search(pattern, words(name))] for pattern in (_DOSE, _DISTANCE)],

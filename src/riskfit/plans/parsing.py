@@ -1,24 +1,30 @@
 """An RT Plan's fraction groups and treatment beams, checked (DICOM PS3.3 C.8.8.13 and C.8.8.14)."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from riskfit.plans import delivery
 from riskfit.plans.beam import Beam, Refusal
 from riskfit.plans.devices import read_devices
-from riskfit.plans.elements import Item
+from riskfit.plans.elements import Item, carried
+from riskfit.plans.facts import group_facts
 from riskfit.plans.profile import energy_name
 
 PHOTON_CLASSES = ("1.2.840.10008.5.1.4.1.1.481.5", "1.2.246.352.70.1.70")  # RT Plan; Varian's Halcyon/Ethos
 ION_CLASS = "1.2.840.10008.5.1.4.1.1.481.8"
 _WEIGHT_TOLERANCE = 1e-4  # of the final weight
-_UNSEEN = {
-    "a wedge": ("NumberOfWedges", "WedgeSequence"),
-    "a block": ("NumberOfBlocks", "BlockSequence"),
-    "a compensator": ("NumberOfCompensators", "CompensatorSequence"),
-}
 
-Groups = dict[int, list[tuple[Beam, float]]]  # by fraction group number: each beam with its MU
+
+@dataclass
+class Group:
+    beams: list[tuple[Beam, float]]  # each with its MU
+    facts: dict[str, Any]
+
+
+Groups = dict[int, Group]  # by fraction group number
 
 
 def read_groups(plan: Item, sop_class: str, warnings: list[str]) -> Groups:
@@ -30,24 +36,36 @@ def read_groups(plan: Item, sop_class: str, warnings: list[str]) -> Groups:
     referenced = set()
     for group_number, group in _numbered(plan.items("FractionGroupSequence"), "FractionGroupNumber").items():
         references = _numbered(group.items("ReferencedBeamSequence"), "ReferencedBeamNumber")
+        if len(references) < (stated := group.number("NumberOfBeams")):
+            raise Refusal(
+                f"NumberOfBeams says {stated:g} beams, but fraction group {group_number} has {len(references)}; "
+                "export the whole plan"
+            )
         referenced |= set(references)
+        kept = []
         for number, reference in references.items():
             if number not in items:
                 raise Refusal(f"fraction group {group_number} refers to beam {number}, which is missing")
             try:
-                mu = _treatment_mu(items[number], reference, number, warnings)
-                if mu and number not in beams:
-                    beams[number] = _read_beam(items[number], number, warnings)
+                if mu := _treatment_mu(items[number], reference, number, warnings):
+                    if number not in beams:
+                        beams[number] = _read_beam(items[number], number, warnings)
+                    kept.append((beams[number], mu))
             except Refusal as refusal:
                 raise Refusal(f"beam {number}: {refusal}") from None
-            if mu:
-                groups.setdefault(group_number, []).append((beams[number], mu))
-    treating = [number for number, item in items.items() if _treats(item)]
+        if kept:
+            groups[group_number] = Group(kept, group_facts(plan, group, [beam for beam, _ in kept]))
     if not groups:
-        cause = "every treatment beam has 0 MU" if referenced & set(treating) else "no fraction group has one"
+        cause = "no fraction group has one"
+        if any(delivery.typed_as_treatment(items[number]) for number in referenced):
+            cause = (
+                "every treatment beam has 0 MU or no BeamMeterset; export the plan after calculating its dose"
+            )
         raise Refusal(f"no treatment beam is left: {cause}")
     warnings += [
-        f"beam {n} is in no fraction group and was left out" for n in treating if n not in referenced
+        f"beam {number} is in no fraction group and was left out"
+        for number, item in items.items()
+        if number not in referenced and not delivery.is_set_up(item, None)
     ]
     return groups
 
@@ -74,15 +92,13 @@ def _numbered(items: list[Item], keyword: str) -> dict[int, Item]:
     return dict(sorted(numbered.items()))
 
 
-def _treats(beam: Item) -> bool:
-    return beam.code("TreatmentDeliveryType") in ("", "TREATMENT")
-
-
 def _treatment_mu(beam: Item, reference: Item, number: int, warnings: list[str]) -> float:
     """MU per fraction, or 0 for a beam to leave out."""
-    if not _treats(beam):
-        if beam.code("TreatmentDeliveryType") == "CONTINUATION":
-            warnings.append(f"beam {number} continues an interrupted treatment and was left out")
+    if delivery.is_set_up(beam, reference):
+        return 0
+    if not delivery.typed_as_treatment(beam):
+        kind = beam.code("TreatmentDeliveryType")[:16]
+        warnings.append(f"beam {number}, of type {kind}, has MU or modulation and was left out")
         return 0
     unit = beam.code("PrimaryDosimeterUnit")
     if unit not in ("", "MU"):
@@ -110,10 +126,9 @@ def _read_beam(beam: Item, number: int, warnings: list[str]) -> Beam:
         raise Refusal("it has fewer than 2 control points")
     delivered = _delivered(beam, points)
     layers, x_jaws, y_jaws = read_devices(beam, points)
-    unseen = [name for name, (count, items) in _UNSEEN.items() if beam.number(count) > 0 or beam.items(items)]
-    if beam.items("ApplicatorSequence"):
-        unseen.append("a cone or applicator")
-    warnings += [f"beam {number} has {name}, which no feature sees" for name in unseen]
+    warnings += [
+        f"beam {number} {it}, which no feature sees" for it in delivery.unseen(beam, points, delivered)
+    ]
     return Beam(
         number=number,
         name=beam.text("BeamName"),
@@ -124,7 +139,9 @@ def _read_beam(beam: Item, number: int, warnings: list[str]) -> Beam:
         y_jaws=y_jaws,
         delivered=delivered,
         turns=_turns(beam, points),
-        dose_rates=_carried(points, "DoseRateSet")[:-1],
+        dose_rates=carried(points, "DoseRateSet")[:-1],
+        couch_angles=delivery.couch_angles(points),
+        isocentre=delivery.isocentre(points),
     )
 
 
@@ -143,18 +160,8 @@ def _delivered(beam: Item, points: list[Item]) -> np.ndarray:
     return (rising - rising[0]) / (rising[-1] - rising[0])
 
 
-def _carried(points: list[Item], keyword: str) -> np.ndarray:
-    """The latest value at each control point; NaN before the first."""
-    latest, values = math.nan, []
-    for point in points:
-        value = point.number(keyword)
-        latest = latest if math.isnan(value) else value
-        values.append(latest)
-    return np.array(values)
-
-
 def _turns(beam: Item, points: list[Item]) -> np.ndarray:
-    angles = _carried(points, "GantryAngle")
+    angles = carried(points, "GantryAngle")
     if np.isnan(angles[0]):
         raise Refusal("the first control point gives no GantryAngle")
     clockwise = np.diff(angles) % 360

@@ -48,6 +48,7 @@ class Plan:
     id: str = ""  # the SOPInstanceUID; blank if the file is too damaged to give it
     label: str = ""
     groups: dict[int, list[BeamFeatures]] = field(default_factory=dict, repr=False)  # by fraction group
+    facts: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)  # likewise, by column
     refusal: str = ""
     warnings: list[str] = field(default_factory=list)
     verifies: str = ""  # for a verification copy, the id of the plan that it was made from
@@ -57,11 +58,15 @@ class Plan:
         known = ", ".join(part for part in (self.label, self.id) if part)
         return f"{self.file} ({known})" if known else self.file
 
+    def row_count(self, per_beam: bool = False) -> int:
+        return sum(len(beams) if per_beam else 1 for beams in self.groups.values())
+
     def rows(self, per_beam: bool = False) -> list[dict[str, Any]]:
         """A row for each fraction group, or for each of its beams. A refused plan has none."""
         rows = []
         for number, beams in self.groups.items():
             head = {"id": self.id, "file": self.file, "label": self.label, "fraction_group": number}
+            head |= self.facts[number]
             if per_beam:
                 rows += [head | {"beam": b.number, "beam_name": b.name} | _combined([b]) for b in beams]
             else:

@@ -33,7 +33,10 @@ def read_file(path: Path, profile: MachineProfile, named: bool) -> Plan | None:
     plan = Plan(file="", private=Private(path), profile=profile)
     try:
         groups = _parse(path, plan)
-        plan.groups = {n: [_measured(beam, mu, plan) for beam, mu in beams] for n, beams in groups.items()}
+        plan.groups = {
+            n: [_measured(beam, mu, plan) for beam, mu in group.beams] for n, group in groups.items()
+        }
+        plan.facts = {number: group.facts for number, group in groups.items()}
     except Refusal as refusal:
         if isinstance(refusal, _NotAPlan) and not named:
             return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from riskfit.errors import InputError
 from riskfit.plans.columns import LOG_ROLES
+from riskfit.plans.measurement import same_setting
 from riskfit.tables import Table, normal_name, read_table
 
 _MEASURING = ("QA", "Meas", "Measurement", "Measured", "Delivery", "Test")
@@ -29,27 +30,23 @@ _HEADERS = {
         *(f"Date{joint} {event}" for event in _MEASURING for joint in ("", " of")),
         *("Measured On", "Messdatum", "Date", "Date Time", "Date/Time", "Timestamp", "Datum"),
     ),
+    "site": ("Site", "Treatment Site", "Tx Site", "Body Site", "Anatomical Site", "Disease Site"),
     "course": ("Course", "Course ID", "Kurs"),
     "summary": ("Summary Type",),
     "spot_check": ("spot_check",),
 }
-_VERISOFT_PLAN = ("Comment", "Data Set A", "Data Set B")  # it has no column meant for the plan
+VERISOFT_PLAN = ["Comment", "Data Set A", "Data Set B"]  # it has no column meant for the plan
 _RATE_HEADERS = ("Pass (%)", "Gamma-Index", "Pass Rate", "Gamma", "GPR")
 _RATE = re.compile(
     r"^gpr|pass(ing)?rate|^(gamma(index|pass|result)?|pass(ed)?(?=.*%)|%pass(ed)?)[\d (%/m)]*$"
 )
 _LIMIT = re.compile(r"limit|tolerance|criteri|threshold|action|predict")
-_CRITERIA = (
-    *("Difference (%)", "Distance (mm)", "Threshold (%)", "Use Global (%)", "Meas Uncertainty", "Use VanDyk"),
-    *("Dose Type", "Comparison Type", "Gamma Dose Criteria", "Gamma Dist Criteria", "Threshold"),
-    *("Gamma Dose", "Gamma Dist.", "Gamma Dose Info", "Criteria", "Gamma Criteria", "Detector", "QA Device"),
-)
 _UID = re.compile(r"\d+(\.\d+){3,}")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row. Its text is `folded`, and blank where the log has no such column."""
+    """One row. Its text but the site is `folded`, and blank where the log has no such column."""
 
     row: int
     line: int
@@ -60,7 +57,8 @@ class Entry:
     plan_names: frozenset[str]
     beam: str
     course: str
-    summary: str
+    site: str
+    gamma: bool  # false for another kind of analysis
 
 
 def folded(text: str) -> str:
@@ -73,15 +71,17 @@ class QaLog:
     table: Table
     columns: dict[str, list[str]]  # by role; only "plan" may have several
     day_first: bool | None
+    continued: list[int]  # the lines that take their plan from the row above
 
     def entries(self) -> list[Entry]:
-        table, rate = self.table, self.columns["rate"][0]
-        rates = table.rates(rate, strict=False)
-        if np.isnan(rates).all():
-            table.rates(rate)  # says what is wrong with the cells
+        """Raises InputError for a rate that is no plain number: left out, FAIL or <90 would hide a failure."""
+        table = self.table
+        gamma = np.array([not cell or "gamma" in cell.casefold() for cell in self._text("summary")])
+        rates = table.rates(self.columns["rate"][0], strict=False)
+        table.take(gamma).rates(self.columns["rate"][0], error_codes=True)
         mu = table.numbers(self.columns["mu"][0]) if self.columns["mu"] else np.full(len(table), np.nan)
-        names = [table.text(column) for column in self.columns["plan"]]
-        texts = {role: self._text(role) for role in ("uid", "patient", "beam", "course", "summary")}
+        names, sites = [table.text(column) for column in self.columns["plan"]], self._text("site")
+        texts = {role: self._text(role) for role in ("uid", "patient", "beam", "course")}
         return [
             Entry(
                 row=row,
@@ -89,6 +89,8 @@ class QaLog:
                 rate=float(rates[row]),
                 mu=float(mu[row]),
                 plan_names=frozenset(folded(cells[row]) for cells in names if cells[row]),
+                site=str(sites[row]),
+                gamma=bool(gamma[row]),
                 **{role: folded(cells[row]) for role, cells in texts.items()},
             )
             for row, line in enumerate(table.lines)
@@ -110,57 +112,56 @@ class QaLog:
             return {}
         return dict(zip(rows, self.table.take(rows).flags(self.columns["spot_check"][0]), strict=True))
 
-    def check_one_criterion(self, rows: list[int]) -> None:
-        """Rates from different criteria or detectors are different quantities."""
-        used = self.table.take(rows)
-        for column in filter(used.has, _CRITERIA):
-            kinds: dict[str, list[str]] = {}
-            for cell in filter(None, used.text(column)):
-                kinds.setdefault(_setting(cell), []).append(cell)
-            if len(kinds) > 1:
-                common = sorted(kinds.values(), key=len, reverse=True)
-                found = ", ".join(f"{cells[0]} in {len(cells)}" for cells in common[:6])
-                raise InputError(
-                    f"{used.path}: the matched rows differ in '{column}' ({found}). A model takes one set of "
-                    f'criteria and one detector. Choose, as in --where "{column}={common[0][0]}".'
-                )
-
-
-def _setting(cell: str) -> str:
-    """3, 3.0 and 3,0 % are one setting."""
-    text = re.sub(r"\d+([.,]\d+)?", lambda number: f"{float(number[0].replace(',', '.')):g}", cell.casefold())
-    return re.sub(r"^([\d.]+)(%|mm)$", r"\1", "".join(text.split()))
-
 
 def read_log(
     path: Path,
     columns: Mapping[str, str] | None = None,
     where: Mapping[str, str] | None = None,
     day_first: bool | None = None,
+    encoding: str | None = None,
 ) -> QaLog:
     """Read a log. `columns` gives the header for any of LOG_ROLES, or "" for none; `where` keeps only the
     rows with the given values in the given columns."""
     columns, where = columns or {}, where or {}
     known = [header for headers in _HEADERS.values() for header in headers]
-    table = read_table(path, [*filter(None, columns.values()), *where, *known, *_RATE_HEADERS])
+    table = read_table(path, [*filter(None, columns.values()), *where, *known, *_RATE_HEADERS], encoding)
     found = _recognised(table)
     for role, header in columns.items():
         if role not in LOG_ROLES:
             raise InputError(f"A QA log has no role '{role}'. Choose from {', '.join(LOG_ROLES)}.")
         found[role] = [table.find(header)] if header else []
     _check_roles(path, found)
+    identity = [*found["uid"], *found["patient"], *found["plan"]]
+    continues = _continues(table, identity, found["patient"] or found["uid"])
+    table = table.filled_down(identity, continues)
+    continued = table.lines[continues & (table.text(found["rate"][0]) != "")].tolist()
+    # Settings are merged over a plan's rows too, and a blank one must not make --where drop a failing beam.
+    cells = np.array([table.text(column) for column in identity])
+    table = table.filled_down(list(where), np.append(False, (cells[:, 1:] == cells[:, :-1]).all(axis=0)))
     for column, value in where.items():
-        wanted = np.array([_setting(cell) == _setting(value) for cell in table.text(column)])
+        text = table.text(column)
+        wanted = np.isin(text, [cell for cell in set(text) if same_setting(cell, value)])
         if not wanted.any():
             raise InputError(f"{path}: no row is left with that value of '{column}'. Check --where.")
         table = table.take(wanted)
-    return QaLog(table, found, day_first)
+    return QaLog(table, found, day_first, continued)
+
+
+def _continues(table: Table, identity: list[str], owner: list[str]) -> np.ndarray:
+    """The rows that name nobody and nothing new, as under cells merged over a plan's beams."""
+    continues = (table.text(owner[0]) == "") & (np.diff(table.lines, prepend=-1) == 1)
+    cells = np.array([table.text(column) for column in identity]).T
+    above = cells[0]
+    for row, own in enumerate(cells):
+        continues[row] &= bool(((own == "") | (own == above)).all() and (own != above).any())
+        above = above if continues[row] else own
+    return continues
 
 
 def _recognised(table: Table) -> dict[str, list[str]]:
     found = {role: [name for name in names if table.has(name)] for role, names in _HEADERS.items()}
-    if not found["plan"] and all(map(table.has, _VERISOFT_PLAN)):
-        found["plan"] = list(_VERISOFT_PLAN)
+    if not found["plan"] and all(map(table.has, VERISOFT_PLAN)):
+        found["plan"] = list(VERISOFT_PLAN)
     if table.has("ID"):  # the patient's in Portal Dosimetry, the plan's in riskfit's own tables
         found["uid" if any(map(_UID.fullmatch, table.text("ID"))) else "patient"].append("ID")
     found = {role: names if role == "plan" else names[:1] for role, names in found.items()}

@@ -30,7 +30,7 @@ def _groups_measured(entry: Entry, plan: Plan) -> list[int]:
         number
         for number, beams in plan.groups.items()
         if _same_mu(entry.mu, sum(beam.mu for beam in beams))
-        or (entry.beam and any(_same_mu(entry.mu, beam.mu) for beam in beams))
+        or any(_same_mu(entry.mu, beam.mu) for beam in beams)
     ]
 
 

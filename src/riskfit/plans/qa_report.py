@@ -8,17 +8,17 @@ import pandas as pd
 
 from riskfit.plans.columns import LOG_ROLES, RATE_COLUMN
 from riskfit.plans.qa_join import Joined, LeftOut
-from riskfit.plans.qa_log import QaLog
+from riskfit.plans.qa_log import VERISOFT_PLAN, QaLog
+from riskfit.tables.table import line_list
 
 _LISTED = 50  # of each kind
 
 
 def describe_join(joined: Joined, log: QaLog) -> list[str]:
     used = {role: ", ".join(map(log.table.find, log.columns[role])) for role in LOG_ROLES}
-    order = "by date" if used["date"] else "in the log's order, as it has no date of measurement"
     lines = [
         f"Columns of the log: {'; '.join(f'{role} = {names}' for role, names in used.items() if names)}.",
-        f"{RATE_COLUMN} is each plan's first valid measurement ({order}), and its worst beam.",
+        f"{RATE_COLUMN} is the worst of each plan's valid measurements, over beams and repeats alike.",
         *(f"warning: {warning}" for warning in joined.warnings),
     ]
     by_reason = defaultdict(list)
@@ -26,11 +26,19 @@ def describe_join(joined: Joined, log: QaLog) -> list[str]:
         by_reason[row.reason].append(row)
     for reason, rows in by_reason.items():
         lines.append(f"Left out {len(rows)} of {len(log.table)} log rows, {reason}:\n  {_listed(rows)}")
-    if joined.unmeasured:
-        lines.append(f"Plans left out for want of a measurement: {len(joined.unmeasured)}.")
-        lines += [f"  {plan}" for plan in joined.unmeasured[:_LISTED]]
-    if len(joined.unmeasured) > _LISTED or any(len(rows) > _LISTED for rows in by_reason.values()):
+    if log.continued:
+        lines.append(f"Taken to continue the row above, as they name no patient: {line_list(log.continued)}.")
+    if joined.left_out and log.columns["plan"] == VERISOFT_PLAN:
+        lines.append(
+            "VeriSoft's reports name no plan. Add a column with each plan's label (--plan-column) or its "
+            "SOPInstanceUID (--uid-column), or type the label alone as the report's comment."
+        )
+    if any(len(rows) > _LISTED for rows in by_reason.values()):
         lines.append(f"Each list stops at {_LISTED}. --left-out FILE saves them whole.")
+    if joined.unmeasured:
+        lines.append(
+            f"Plans with no result in the log: {len(joined.unmeasured)}. --left-out FILE lists them."
+        )
     return lines
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from joblib import Parallel, delayed
 
 from riskfit.errors import InputError
+from riskfit.plans.columns import APPROVAL_COLUMN, DOSE_COLUMN, FRACTIONS_COLUMN, REJECTED
 from riskfit.plans.discovery import files_under
 from riskfit.plans.plan import Plan
 from riskfit.plans.plan_file import read_file
@@ -84,7 +85,11 @@ def _content(plan: Plan) -> tuple:
         for group, beams in plan.groups.items()
         for beam in beams
     )
-    return plan.id, plan.private.patient_id, plan.private.names, plan.refusal, tuple(plan.warnings), beams
+    # A plan is often exported both before and after its approval, but a rejection must not be lost.
+    facts = [
+        (f[FRACTIONS_COLUMN], f[DOSE_COLUMN], f[APPROVAL_COLUMN] == REJECTED) for f in plan.facts.values()
+    ]
+    return plan.id, plan.private.patient_id, plan.private.names, plan.refusal, *plan.warnings, beams, *facts
 
 
 def _without_copies(plans: list[Plan]) -> list[Plan]:

@@ -40,9 +40,12 @@ def feature_frame(plans: Iterable[Plan], per_beam: bool = False) -> pd.DataFrame
         columns.VERSION_COLUMN,
         columns.PROFILE_COLUMN,
         columns.WARNINGS_COLUMN,
+        *columns.FACT_COLUMNS,
     ]
     rows = ([row[name] for name in names] for plan in plans for row in plan.rows(per_beam))
-    return pd.DataFrame(rows, columns=names)
+    return pd.DataFrame(rows, columns=names).astype(
+        {columns.FRACTIONS_COLUMN: "Int64", columns.DOSE_COLUMN: float}
+    )
 
 
 def definitions_of(table: Table) -> Definitions | None:

@@ -9,26 +9,8 @@ import pyarrow.compute as pc
 
 BLANKS = {"", "-", "--", "---", "–", "—", ".", "?", "n/a", "na", "n.a.", "n.a", "n/d", "nan", "null", "<na>"}
 BLANKS |= {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!", "k.a.", "\\n"}
-DITTOS = {
-    '"',
-    '""',
-    "''",
-    "”",
-    "“",
-    "„",
-    "″",
-    "〃",
-    "»",
-    ",,",
-    '-"-',
-    "-„-",
-    "-//-",
-    "↑",
-    "同上",
-}  # as in the row above
-DITTOS |= {
-    case(word) for word in ("ditto", "dito", "dto.", "do.", "idem") for case in (str, str.title, str.upper)
-}
+_DITTO_WORDS = "ditto dito dto. idem Ditto Dito Dto. Idem DITTO DITO IDEM 同上"
+_DITTOS = pa.array(['"', '""', "''", '-"-', "-„-", "-//-", *"”“„″〃»↑", *_DITTO_WORDS.split()])
 # A spreadsheet runs a cell that starts with one of =+-@, unless an apostrophe comes first.
 FORMULA_START = r"'*\s*[=+\-@]"
 
@@ -37,6 +19,18 @@ FORMULA_START = r"'*\s*[=+\-@]"
 class Cells:
     text: pa.ChunkedArray  # trimmed strings, never null
     typed: np.ndarray | bool = False  # where the source held a number, so that 1.234 cannot mean 1234
+    boolean: bool = False  # the source held True and False, which may stand for 1 and 0
+
+    def filled_down(self, rows: np.ndarray) -> "Cells":
+        """With the cell above in place of each of these rows' own."""
+        if not rows.any():
+            return self
+        sources = np.maximum.accumulate(np.where(rows, 0, np.arange(len(rows))))
+        typed = self.typed[sources] if isinstance(self.typed, np.ndarray) else self.typed
+        return Cells(self.text.take(sources), typed, self.boolean)
+
+    def without_dittos(self) -> "Cells":
+        return self.filled_down(mask(pc.is_in(self.text, _DITTOS)))
 
     def strings(self) -> np.ndarray:
         """The cells as Python strings: "" where blank, and without a spreadsheet's marks for text."""

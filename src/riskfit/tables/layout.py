@@ -94,7 +94,7 @@ def to_table(
         if not repeat and (name or pc.any(pc.not_equal(text, "")).as_py()):
             names.append(name)
             cells.append(Cells(text, False if typed is None else typed[grid.lines[rows] - 1, place]))
-    return Table(path, names, cells, grid.lines[rows], separator)
+    return Table(path, names, [column.without_dittos() for column in cells], grid.lines[rows], separator)
 
 
 def _header(path: Path, grid: Grid, expect: Sequence[str]) -> Header:

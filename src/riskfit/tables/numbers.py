@@ -10,6 +10,11 @@ import pyarrow.compute as pc
 from riskfit.tables.cells import BLANKS, Cells, mask, matches, one_of, unmarked
 
 _NO_NUMBER = BLANKS | {"none", "missing", "unknown", "not measured"}
+_NO_NUMBER_FAULT = "is not a number. Correct it, or leave the cell empty"
+_NO_RATE = (
+    "is not a number. Write the measured rate alone, with no verdict, bound or footnote. Leave the cell empty "
+    "only if nothing was measured"
+)
 _UNIT = r"%|°|deg|[mc]m[23²³]?|cc|MU|c?Gy|s"
 _GAP = "[ \u00a0\u202f\u2009'’]"  # between thousands
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand times more in one country than in the next
@@ -46,7 +51,7 @@ class Numbers:
     def settle(self, marks: set[str]) -> Reading:
         """The values, given the decimal marks in use."""
         values = self.values.copy()
-        faults = {"is not a number. Correct it, or leave the cell empty": self.unreadable}
+        faults = {_NO_NUMBER_FAULT: self.unreadable}
         for mark, cells in self.unsure.items():
             if len(marks) != 1:
                 cure = (
@@ -62,6 +67,8 @@ class Numbers:
 
 def parse_numbers(cells: Cells) -> Numbers:
     text = cells.text
+    if cells.boolean:
+        text = pc.replace_substring(pc.replace_substring(text, "True", "1"), "False", "0")
     nowhere = np.zeros(len(text), bool)
     percent, blank, comma = nowhere, nowhere, nowhere
     values = _cast(text)
@@ -133,15 +140,13 @@ def as_quantities(reading: Reading, percent: np.ndarray, named_percent: bool) ->
     return Reading(np.where(percent, np.round(values / 100, 15), values), reading.faults)
 
 
-def as_rates(reading: Reading, percent: np.ndarray) -> Reading:
+def as_rates(reading: Reading, percent: np.ndarray, error_codes: bool) -> Reading:
     """Passing rates on 0..100. Cells without a % sign share one scale: that of most of them."""
     values = reading.values
     small, large = ~percent & (values > 0) & (values <= 1), ~percent & (values > 1) & (values <= 100)
     fractions = small.sum() > large.sum()
+    outside = (values < 0) | (values > 100)
     faults = {
-        "is not a passing rate from 0 to 100. If it is an error code, leave the cell empty": (
-            (values < 0) | (values > 100)
-        ),
         "may stand for no result. Leave the cell empty, or write 0% if no point passed": (
             ~percent & (values == 0)
         ),
@@ -149,5 +154,9 @@ def as_rates(reading: Reading, percent: np.ndarray) -> Reading:
         "Put all on one scale, or write it with a % sign": large if fractions else small,
     }
     rates = np.where(small, np.round(values * 100, 12), values)  # 0.57 * 100 falls short of 57
-    rates[np.any(list(faults.values()), axis=0)] = np.nan
-    return Reading(rates, reading.faults | faults)
+    rates[np.any([outside, *faults.values()], axis=0)] = np.nan
+    if not error_codes:
+        faults["is not a passing rate from 0 to 100. If it is an error code, leave the cell empty"] = outside
+    for fault, cells in reading.faults.items():
+        faults[_NO_RATE if fault == _NO_NUMBER_FAULT else fault] = cells
+    return Reading(rates, faults)

@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,27 +18,13 @@ from riskfit.tables.dates import looks_like_date, parse_dates
 from riskfit.tables.names import is_personal, normal_name, words
 from riskfit.tables.numbers import Numbers, Reading, as_quantities, as_rates, parse_numbers
 
-_YES = [
-    "1",
-    "1.0",
-    "1,0",
-    "yes",
-    "y",
-    "true",
-    "t",
-    "x",
-    "✓",
-    "✔",
-    "ja",
-    "j",
-    "wahr",
-    "oui",
-    "vrai",
-    "si",
-    "sí",
-]
-_NO = ["0", "0.0", "0,0", "no", "n", "false", "f", "nein", "nee", "falsch", "non", "faux", "falso"]
-FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_YES = "1 1.0 1,0 yes y true t x ✓ ✔ ja j wahr oui vrai si sí"
+_NO = "0 0.0 0,0 no n false f nein nee falsch non faux falso"
+_HARMLESS = re.compile(
+    r"[-+<>≤≥~=\s]*(\d*[.,]?\d*(e\d+)?|inf(inity)?|(pass|fail)(ed)?|ok|pending)\s*(%|[cm]m)?\W{0,3}",
+    re.IGNORECASE,
+)
+FLAGS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 
 
 class Table:
@@ -64,19 +51,8 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, path: Path) -> "Table":
-        """Data in memory, with the line numbers it would have in a CSV file."""
-        cells = []
-        for _, column in frame.items():
-            typed: np.ndarray | bool = column.dtype.kind in "iuf"
-            if typed:
-                values = pa.array(column.astype(float) if column.dtype.kind == "f" else column)
-            else:
-                values = pa.array(column.astype("string"))
-                typed = np.array([isinstance(value, float) for value in column], bool)
-            text = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
-            cells.append(
-                Cells(pa.chunked_array(text if isinstance(text, pa.ChunkedArray) else [text]), typed)
-            )
+        """Data in memory, with the line numbers it would have in a CSV file. Numbers stay exact."""
+        cells = [_frame_cells(column) for _, column in frame.items()]
         return cls(path, [str(name) for name in frame.columns], cells, np.arange(len(frame)) + 2)
 
     def __len__(self) -> int:
@@ -88,6 +64,16 @@ class Table:
         part = copy.copy(self)
         part._rows, part.lines = self._rows[chosen], self.lines[chosen]
         return part
+
+    def filled_down(self, names: Sequence[str], rows: np.ndarray) -> "Table":
+        """With the blanks of these columns, where the mask `rows` is true, taken from the row above."""
+        filled = copy.copy(self)
+        filled._cells, filled._parsed = dict(self._cells), {}
+        for name in map(self.find, names):
+            blank = np.zeros(len(self._cells[name].text), bool)
+            blank[self._rows] = rows & (self.text(name) == "")
+            filled._cells[name] = self._cells[name].filled_down(blank)
+        return filled
 
     def has(self, name: str) -> bool:
         return normal_name(name) in self._spellings
@@ -116,7 +102,7 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether at least half of the filled cells are numbers."""
-        return self._numbers(name).mostly
+        return self._numbers(name).mostly and not self._cells[self.find(name)].boolean
 
     def numbers(self, name: str, strict: bool = True) -> np.ndarray:
         """NaN where blank. An unreadable cell is an error, or NaN if not `strict`."""
@@ -124,9 +110,10 @@ class Table:
         reading = as_quantities(self._settled(name), self._numbers(name).percent, named_percent)
         return self._checked(name, reading, strict)
 
-    def rates(self, name: str, strict: bool = True) -> np.ndarray:
-        """Passing rates on 0..100. An error code counts as an unreadable cell."""
-        return self._checked(name, as_rates(self._settled(name), self._numbers(name).percent), strict)
+    def rates(self, name: str, strict: bool = True, error_codes: bool = False) -> np.ndarray:
+        """Passing rates on 0..100. A number outside that is an error too, or NaN with `error_codes`."""
+        reading = as_rates(self._settled(name), self._numbers(name).percent, error_codes)
+        return self._checked(name, reading, strict)
 
     def dates(self, name: str, day_first: bool | None = None) -> np.ndarray:
         """datetime64[s], NaT where blank. Without `day_first`, the column or the file must show the order."""
@@ -185,13 +172,32 @@ class Table:
         return reading.values[self._rows]
 
     def _quoted(self, name: str) -> str:
-        """The first row's cell for a message, unless it may say who the patient is."""
+        """The first row's cell for a message, if it can be nobody's name, number or date."""
         cell = self.text(name)[0]
-        people = [self.text(column)[0] for column in self.columns if is_personal(column)]
-        names = {word for word in words(" ".join(people)).split() if word.isalpha()}
-        phrase = sum(word.isalpha() and len(word) > 2 for word in words(cell).split()) > 1
-        private = phrase or cell in people or names.intersection(words(cell).split())
-        return "the cell" if private or len(cell) > 40 else repr(cell)
+        harmless = _HARMLESS.fullmatch(cell) and sum(map(str.isdigit, cell)) <= 4
+        return repr(cell) if harmless and not is_personal(name) else "the cell"
+
+
+def _frame_cells(column: pd.Series) -> Cells:
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
+        column = pd.Series(list(column), dtype=object)
+    if column.dtype == object:
+        column = column.convert_dtypes(convert_string=False, convert_integer=False)
+    kind = column.dtype.kind
+    typed: np.ndarray | bool = kind in "iuf"
+    if kind == "f":
+        floats = column.to_numpy(float, na_value=np.nan)
+        values = pa.array(floats, from_pandas=True)
+        if (np.isnan(floats) | ((floats == np.rint(floats)) & (np.abs(floats) < 2**53))).all():
+            values = values.cast(pa.int64())  # IDs with a blank among them, which must not become 1.2e+10
+    elif typed:
+        values = pa.array(column)
+    else:
+        values = pa.array(column.astype("string"))
+        if column.dtype == object:
+            typed = np.array([isinstance(value, float | np.floating) for value in column], bool)
+    text = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
+    return Cells(pa.chunked_array(text if isinstance(text, pa.ChunkedArray) else [text]), typed, kind == "b")
 
 
 def line_list(lines: Sequence[int] | np.ndarray) -> str:
