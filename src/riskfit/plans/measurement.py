@@ -205,7 +205,9 @@ def _is_detector(cell: str) -> bool:
 def _holds_detectors(name: str, cells: Counter[str], rows: int) -> bool:
     if re.search(_DETECTOR_NAME, words(name)):
         return True
-    return 2 * cells.total() > rows and len(cells) <= _MOST_SETTINGS and _share(cells, _is_detector) >= 0.25
+    known = _share(cells, _is_detector) if len(cells) <= _MOST_SETTINGS else 0
+    # Cells merged over a plan's beams leave most rows blank, but so do remarks that mention a detector.
+    return known >= 0.25 and cells.total() > rows * (0.1 if known == 1 else 0.5)
 
 
 def _single(

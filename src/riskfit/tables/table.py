@@ -182,7 +182,8 @@ def _frame_cells(column: pd.Series) -> Cells:
     if isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
         column = pd.Series(list(column), dtype=object)
     if column.dtype == object:
-        column = column.convert_dtypes(convert_string=False, convert_integer=False)
+        exact = {"boolean": "boolean", "floating": float}.get(pd.api.types.infer_dtype(column))
+        column = column.where(column.notna(), None).astype(exact) if exact else column
     kind = column.dtype.kind
     typed: np.ndarray | bool = kind in "iuf"
     if kind == "f":
