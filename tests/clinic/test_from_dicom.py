@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from plan_builder import write_vmat
+from plan_builder import random_vmat, write_vmat
+from plan_builder import write as write_plan
 
 from riskfit.cli.main import main
 from riskfit.clinic.model import Model
@@ -95,3 +96,28 @@ def test_without_a_machine_profile_the_delivery_features_are_set_aside(clinic, r
     assert riskfit("fit", "features.csv", "--target=gpr", "--all-measured", "-o", "model").returncode == 0
     assert "gantryvel" not in Model.load(Path("model")).features[0]
     assert "skip" in set(read(riskfit("triage", "model", clinic / "past")).decision)
+
+
+def test_what_a_plan_file_says_beside_its_apertures_sends_it_to_measurement(clinic, riskfit, tmp_path):
+    table = pd.read_csv(clinic / "features.csv").assign(site="lung")
+    table.to_csv("features.csv", index=False)
+    fit = ("fit", "features.csv", "--target=gpr", "--all-measured", "--always-measure=label~sbrt")
+    assert (
+        riskfit(*fit, "-o", "model").returncode
+        == riskfit(*fit, "--high-dose=none", "-o", "bold").returncode
+        == 0
+    )
+    changes = [{}, {"label": "Lung SBRT"}, {"ApprovalStatus": "REJECTED"}, {"ManufacturerModelName": "Novel"}]
+    for number, change in enumerate(changes):
+        write(tmp_path / f"new/{number}.dcm", 500, uid=f"1.2.{number}", **change)
+    high = random_vmat(500, modulation=0.4, uid="1.2.9")
+    high.FractionGroupSequence[0].ReferencedBeamSequence[0].BeamDose = 5
+    write_plan(high, tmp_path / "new/9.dcm")
+
+    riskfit("features", "new", "--gantry-speed=6", "-o", "new.csv")
+    for source in ("new", "new.csv"):
+        worklist = read(riskfit("triage", "model", source, "--spot-check=0"))
+        assert worklist.decision.tolist() == ["skip"] + ["measure"] * 4
+        reasons = ["label contains sbrt", "REJECTED", "value of planning_system", "dose_per_fraction >= 5"]
+        assert all(words in reason for words, reason in zip(reasons, worklist.reason[1:], strict=True))
+    assert read(riskfit("triage", "bold", "new", "--spot-check=0")).decision[4] == "skip"

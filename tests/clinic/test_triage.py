@@ -9,6 +9,10 @@ import pandas as pd
 import pytest
 from clinics import plans
 
+from riskfit.clinic.judge import Verdicts
+from riskfit.clinic.model import Model
+from riskfit.tables import read_table
+
 FORMAT_1 = Path(__file__).parent / "format_1"
 NO_SPOTS = ("--spot-check", "0")
 
@@ -50,7 +54,7 @@ def test_every_plan_gets_a_row_and_about_one_in_a_hundred_is_doubted(model, tria
         ({"MU": 1e308}, "far outside the range of the training plans: MU"),
         ({"BI": 0.05, "MLO1": 0.1}, "unlike the training plans"),
         ({"site": "Srs"}, "always measured, as site is srs"),
-        ({"warnings": "beam 1 has a wedge"}, "beam 1 has a wedge"),
+        ({"warnings": "beam 1 has a wedge"}, "an entry under warnings"),
     ],
 )
 def test_doubt_means_measure(model, triage, safe, change, reason):
@@ -188,3 +192,40 @@ def test_a_damaged_or_newer_model_is_refused(riskfit, tmp_path, name, damage, me
     done = riskfit("triage", "model", FORMAT_1 / "plans.csv")
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
+
+
+def test_a_bad_beam_under_a_ditto_mark_is_its_plans(model, triage, safe):
+    beam = safe.assign(id='"', machine='"', site='"')
+    worklist = triage(
+        model, pd.concat([safe.assign(id="P1"), beam.assign(MCS=np.nan), safe, beam]), *NO_SPOTS
+    )
+    assert worklist.id.tolist() == ["P1", *safe.id]
+    assert worklist.decision.tolist() == ["measure", "skip"]
+
+
+def test_a_plan_on_two_machines_is_measured(model, triage, safe):
+    worklist = triage(model, pd.concat([safe.assign(machine=name) for name in ("Linac A", "Linac B")]))
+    assert "not all on one machine" in worklist.reason[0]
+
+
+@pytest.mark.parametrize(("column", "factor"), [("MAXJ", 0.1), ("MFAS5", 0.01), ("MU", 100)])
+def test_a_list_in_other_units_is_all_measured(model, triage, column, factor):
+    frame = fresh(8)
+    worklist = triage(model, frame.assign(**{column: frame[column] * factor}))
+    assert worklist.reason.str.contains(f"check the units: in this list {column} ").all()
+    assert set(worklist.decision) == {"measure"}
+
+
+def test_a_model_of_format_1_is_saved_as_2_with_the_same_scores(tmp_path):
+    old = Model.load(FORMAT_1 / "model")
+    old.save(tmp_path)
+    new, card = Model.load(tmp_path), json.loads((FORMAT_1 / "model/model.json").read_text())
+    assert (old.fingerprint, str(new.fitted_on), new.measurement) == (
+        card["fingerprint"],
+        card["fitted_on"],
+        None,
+    )
+    table = read_table(FORMAT_1 / "plans.csv")
+    before, after = (Verdicts.of(each, table, "id") for each in (old, new))
+    assert (before.scores.tolist(), before.reasons()) == (after.scores.tolist(), after.reasons())
+    assert json.loads((tmp_path / "model.json").read_text())["format"] == 2

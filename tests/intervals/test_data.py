@@ -50,17 +50,15 @@ def test_a_shift_to_an_absent_value_lists_the_values():
 def test_preprocessing_imputes_selects_scales_and_balances():
     failing = np.arange(100) < 10
     telling = np.where(failing, 5.0, 0.0) + np.arange(100) % 2
-    frame = pd.DataFrame(
-        {"telling": telling, "noise": np.arange(100) % 5, "flat": 1, "gpr": 99 - 9 * failing}
-    )
-    frame.loc[99, "telling"] = np.nan
+    frame = pd.DataFrame({"MCS": telling, "noise": np.arange(100) % 5, "flat": 1, "gpr": 99 - 9 * failing})
+    frame.loc[99, "MCS"] = np.nan
     features, preprocessing = (
         cohort_of(frame).features,
         Preprocessing(compress=False, select_below_p=0.05, balance=True),
     )
     encoder = preprocessing.fit(features, failing)
     inputs = encoder.encode(features)
-    assert encoder.names == ["telling"]
+    assert encoder.names == ["MCS"]
     assert (inputs.mean(), inputs.std(), inputs[99, 0]) == pytest.approx((0, 1, np.median(inputs[:99])))
     assert np.bincount(failing[preprocessing.sample(failing)]).tolist() == [90, 90]
 

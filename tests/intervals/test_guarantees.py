@@ -20,6 +20,7 @@ def population(beams):
     shared = np.repeat(rng.normal(size=(count, 2)), beams, axis=0)
     frame = pd.DataFrame(shared + rng.normal(0, 0.5, shared.shape), columns=["a", "b"])
     frame["id"] = np.repeat(np.arange(count), beams)
+    frame["beam"] = np.tile(np.arange(beams), count)
     frame["gpr"] = rng.uniform(98, 100, len(frame))
     frame.loc[: count // 2 * beams - 1 : beams, "gpr"] = 93.0  # one beam of every plan in the first half
     return cohort_of(frame)
@@ -128,23 +129,36 @@ def miss_rate(history, later, trials=60):
 
 def uninformative(count, seed):
     rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(rng.normal(size=(count, 2)), columns=["a", "b"])
-    return frame.assign(gpr=np.where(rng.random(count) < 0.06, 93, 98.5 + frame.a.clip(-3, 3) / 2))
+    frame = pd.DataFrame(rng.normal(size=(count, 2)), columns=["MCS", "BI"])
+    return frame.assign(gpr=np.where(rng.random(count) < 0.06, 93, 98.5 + frame.MCS.clip(-3, 3) / 2))
 
 
 def test_a_common_template_that_looks_safe_does_not_break_the_bound():
     history, later = (uninformative(3000, seed) for seed in (0, 1))
     for frame in (history, later):
-        frame.loc[::3, ["a", "b"]] = [2.0, 0.0]
+        frame.loc[::3, ["MCS", "BI"]] = [2.0, 0.0]
     assert (
         miss_rate(history.assign(id=np.arange(3000) * 2), later) < 0.1
     )  # counted only once, it gives over 0.3
 
 
-@pytest.mark.parametrize("column", ["MRN", "id"])
-def test_several_plans_under_one_id_do_not_break_the_bound(column):
-    dates = {"date": pd.date_range("2015-01-01", periods=3000)} if column == "id" else {}
-    history = uninformative(3000, 0).assign(**{column: np.arange(3000) % 1000}, **dates)
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"MRN": np.arange(3000) % 1000},
+        {"id": np.arange(3000) % 1000},
+        {"id": np.arange(3000) % 1000, "beam": 1},
+        {"id": np.arange(3000) % 1000, "beam": np.arange(3000) * 3},
+        {
+            "id": np.arange(3000) % 1000,
+            "beam": np.arange(3000) // 1000,
+            "date": pd.date_range("2015", periods=3000),
+        },
+    ],
+    ids=["patient", "name", "one beam", "numbered beams", "other days"],
+)
+def test_several_plans_under_one_id_do_not_break_the_bound(columns):
+    history = uninformative(3000, 0).assign(**columns)
     assert miss_rate(history, uninformative(20_000, 1)) < 0.13  # scored by their lowest, they give about 0.4
 
 

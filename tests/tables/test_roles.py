@@ -3,6 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from riskfit.data.cohort import Cohort
 from riskfit.errors import InputError
 from riskfit.plans import columns as plan_columns
 from riskfit.plans.table import feature_frame
@@ -84,8 +85,12 @@ def test_features_are_kept_and_the_rest_set_aside():
 
 def test_only_the_features_of_a_feature_table_are_used():
     written = feature_frame([], per_beam=True).columns.drop([*plan_columns.FEATURES, "n_beams"])
-    roles = assign_roles(table_of([*written, "gpr", "qa_date", "spot_check"]), "gpr")
+    cells = dict.fromkeys([*written, "site", "qa_date", "spot_check"], (3, 1, 2))
+    frame = pd.DataFrame(cells).assign(gpr=99, feature_version=1, machine_profile="")
+    table = Table.from_frame(frame, Path("qa.csv"))
+    roles = Cohort.from_table(table, assign_roles(table, "gpr"), 95).roles
     assert (roles.id, roles.numeric, roles.categorical) == ("id", ["MU"], list(plan_columns.KIND_COLUMNS))
+    assert roles.guards == {"couch_angles": True, "isocentres": True, "planning_system": True, "site": False}
 
 
 def test_the_public_table(real_data):
@@ -101,13 +106,15 @@ def test_a_clinic_log(read):
         group="Patient ID",
         date="QA Date",
         numeric=["MU"],  # with its stray word, which reading it then reports
-        categorical=["Linac", "Energy", "Site", "Wedge"],
+        categorical=["Linac", "Energy", "Site"],
+        guards={"Wedge": True},
         breakdown=["Linac", "Site"],
         machine=["Linac"],
         set_aside={
             **dict.fromkeys(["Patient Name", "DOB"], "about a person"),
             **dict.fromkeys(["Plan Date", "QA Date"], "a date or time"),
             **dict.fromkeys(["check", "G_3/2"], "another result of the measurement"),
+            "Wedge": "text of no known kind",
             "text": "text with too many different values",
         },
     )
@@ -116,7 +123,8 @@ def test_a_clinic_log(read):
 
 def test_features_override_the_defaults(read):
     roles = assign_roles(read(LOG), "gpr", features=["g_3/2", "CHECK"])
-    assert (roles.numeric, roles.categorical, roles.breakdown) == (["G_3/2"], ["check"], ["Linac", "Site"])
+    assert (roles.numeric, roles.categorical, roles.breakdown) == (["G_3/2"], ["check"], ["Linac"])
+    assert list(roles.guards) == ["Energy", "Site", "Wedge"]
 
 
 @pytest.mark.parametrize(
@@ -126,6 +134,10 @@ def test_features_override_the_defaults(read):
         ({"features": ["Patient Name"]}, "names or birth dates"),
         ({"features": ["DOB"]}, "names or birth dates"),
         ({"id": "Patient Name"}, "names or birth dates"),
+        ({"keep": ["Patient ID"]}, "about a person"),
+        ({"keep": ["Wedge"], "drop": ["wedge"]}, "cannot be dropped"),
+        ({"drop": ["Wdge"]}, "Did you mean 'Wedge'"),
+        ({"machine": "Patient ID"}, "cannot be the machine"),
         ({"features": ["text"]}, "too many different values"),
     ],
 )

@@ -3,19 +3,36 @@
 import argparse
 import csv
 import logging
+import math
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from riskfit.cli import options
+from riskfit.cli.encoding import add_encoding
 from riskfit.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_HIGH_DOSE = 5  # Gy a fraction
 _UNSAID = """Say which plans are an unbiased sample. Once triage is in use a log holds mostly flagged plans,
 and a model calibrated on it misses more than it claims. Give one of:
   --all-measured       every plan was measured, whatever it looked like
   --triage-since DATE  triage began then; add --worklists with the old worklists, to count their spot checks
   a spot_check column  yes or no for each plan since triage began, and blank before"""
+
+
+def _names(text: str) -> list[str]:
+    if names := [name.strip() for name in next(csv.reader([text]), []) if name.strip()]:
+        return names
+    raise argparse.ArgumentTypeError("needs the names of columns, with commas between them")
+
+
+def _dose(text: str) -> float:
+    with suppress(ValueError):
+        if (dose := math.inf if text.lower() == "none" else float(text.replace(",", "."))) > 0:
+            return dose
+    raise argparse.ArgumentTypeError("needs a dose above 0 in Gy, or the word none")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the measured gamma passing rate")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL_DIR", help="a new folder")
     options.add_id(parser)
-    parser.add_argument(
-        "--features", metavar="A,B", help="default: all columns but IDs, dates and results of the measurement"
-    )
+    for flag, meaning in {
+        "--features": "the only features; default: numbers, and the machine, site, technique and energy",
+        "--keep": "more features, which you know to be there before a plan is measured",
+        "--drop": "columns to ignore, such as those filled in after measuring",
+    }.items():
+        parser.add_argument(flag, type=_names, action="extend", metavar="A,B", help=meaning)
     parser.add_argument("--machine", metavar="COLUMN", help="each plan's machine; default: found by name")
     parser.add_argument(
         "--alpha", type=float, metavar="A", help="the share of failing plans that may be missed (0.1)"
@@ -41,12 +61,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threshold", type=float, metavar="T", help="a plan fails below this rate (95)")
     parser.add_argument(
         "--always-measure",
-        type=options.setting,
         action="append",
         default=[],
-        metavar="COLUMN=VALUE",
-        help="plans that never skip, such as site=SRS; may repeat",
+        metavar="RULE",
+        help='plans that never skip, such as site=SRS, label~SBRT or "dose_per_fraction>=3"; may repeat',
     )
+    parser.add_argument(
+        "--high-dose",
+        type=_dose,
+        metavar="GY",
+        help=f"plans with this dose_per_fraction or more never skip ({_HIGH_DOSE}); or none",
+    )
+    add_encoding(parser)
     options.add_history(parser)
 
 
@@ -63,20 +89,21 @@ def run(arguments: argparse.Namespace) -> int:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists, and a model is never replaced. Give -o a new folder.")
 
-    from riskfit.clinic.rules import Rule, matching_any
+    from riskfit.clinic.rules import REJECTED_RULE, matching_any, rules_of
     from riskfit.data.cohort import Cohort
+    from riskfit.plans.columns import DOSE_COLUMN
     from riskfit.tables import assign_roles, read_table
 
-    table = read_table(arguments.table, expect=[arguments.target])
-    features = None
-    if arguments.features is not None:
-        features = [name.strip() for name in next(csv.reader([arguments.features])) if name.strip()]
-    roles = assign_roles(table, arguments.target, arguments.id, None, features, machine=arguments.machine)
+    table = read_table(arguments.table, expect=[arguments.target], encoding=arguments.encoding)
+    choices = {key: getattr(arguments, key) for key in ("id", "features", "machine", "drop", "keep")}
+    roles = assign_roles(table, arguments.target, **choices)
     history = options.history(arguments)
     unbiased = history.unbiased(table, roles.target, roles.id, roles.date)
     if unbiased is None and not _ask_all_measured():
         raise InputError(_UNSAID)
-    rules = [Rule.of(table, roles, *rule) for rule in arguments.always_measure]
+    if math.isfinite(arguments.high_dose or math.inf):
+        table.find(DOSE_COLUMN)  # or the limit would have nothing to act on
+    rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
 
     from riskfit.experiment.fit import fit_model
     from riskfit.experiment.settings import compose_settings
@@ -88,8 +115,7 @@ def run(arguments: argparse.Namespace) -> int:
         roles,
         settings.threshold,
         unbiased=True if unbiased is None else unbiased,
-        always_measured=matching_any(rules, table),
-        keep_patchy=features is not None,
+        always_measured=matching_any([*rules, REJECTED_RULE], table),
         day_first=history.day_first,
     )
     fit = fit_model(cohort, settings, rules)

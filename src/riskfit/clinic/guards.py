@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from riskfit.tables import Table
+from riskfit.clinic.rules import Rule
+from riskfit.tables import Roles, Table
+from riskfit.tables.roles import MAX_LEVELS
 
 
 def comparable(cell: str) -> str:
@@ -35,6 +37,13 @@ class ColumnGuard:
         codes, cells = pd.factorize(table.text(self.column))
         seen = {*self.hashes, *([] if self.required else [_hash("", self.salt)])}
         return np.array([_hash(cell, self.salt) not in seen for cell in cells], bool)[codes]
+
+
+def column_guards(table: Table, roles: Roles, rules: Iterable[Rule], salt: str) -> list[ColumnGuard]:
+    """The guards of `roles`, and of a rule's column, where a new value may be another spelling of the rule's."""
+    ruled = [rule.column for rule in rules if rule.comparison == "=" and rule.column not in roles.categorical]
+    columns = roles.guards | {name: True for name in ruled if len(set(table.text(name))) <= MAX_LEVELS}
+    return [ColumnGuard.of(name, table.text(name), salt, required) for name, required in columns.items()]
 
 
 def _hash(cell: str, salt: str) -> str:

@@ -8,8 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from riskfit.clinic.model import Model
+from riskfit.clinic.rules import REJECTED_RULE
+from riskfit.clinic.units import LEAST_PLANS, other_scale
 from riskfit.data.features import Features
-from riskfit.data.grouping import first_rows, lowest, lowest_rows, plan_codes, plan_labels, row_ids
+from riskfit.data.grouping import (
+    first_rows,
+    lowest,
+    lowest_rows,
+    may_continue,
+    plan_codes,
+    plan_ids,
+    plan_labels,
+    row_ids,
+)
 from riskfit.errors import InputError
 from riskfit.models.predictor import Assessment
 from riskfit.plans import DELIVERY_FEATURES
@@ -137,7 +148,10 @@ class Verdicts:
         if absent := [
             name for name in needed + (machines.columns if machines else []) if not table.has(name)
         ]:
-            why = f"the table lacks {listed(absent, _MOST_NAMED)}, in which the model checks for new values"
+            why = (
+                f"the table lacks {listed(absent, _MOST_NAMED)}, in which the model checks for new values "
+                "(add it, or fit again with --drop)"
+            )
             yield from ((row, why) for row in self.first)
         for guard in self.model.guards:
             if table.has(guard.column):
@@ -154,19 +168,32 @@ class Verdicts:
             rows = np.flatnonzero((names != names[self.first][self.plans]) & (names != ""))
             yield from ((row, "its rows are not all on one machine") for row in rows)
 
+    def _other_units(self) -> Iterator[tuple[np.intp, str]]:
+        if len(self.first) < LEAST_PLANS:
+            return
+        scales, columns = self.model.scales, zip(self.features.numeric, self.features.numbers.T, strict=True)
+        sides = {name: other_scale(values, scales[name]) for name, values in columns if name in scales}
+        if odd := [f"{name} is far {side}" for name, side in sides.items() if side]:
+            why = f"check the units: in this list {listed(odd, _MOST_NAMED)} than in the model's plans"
+            yield from ((row, why) for row in self.first)
+
     def _row_objections(self) -> Iterator[tuple[np.intp, str]]:
         model, table, concerns = self.model, self.table, self.assessment.concerns
-        for rule in model.always_measure:
-            yield from ((row, f"always measured, as {rule}") for row in np.flatnonzero(rule.matches(table)))
+        for reasons in (rule.reasons(table) for rule in (*model.always_measure, REJECTED_RULE)):
+            yield from ((row, reasons[row]) for row in np.flatnonzero(reasons != ""))
         if self.id_column:
-            blank = table.text(self.id_column) == ""
-            yield from ((row, "it has no ID") for row in np.flatnonzero(blank))
-            continued = np.flatnonzero(~blank[:-1] & blank[1:])
+            nameless = may_continue(plan_ids(table, self.id_column))
+            yield from ((row, "it has no ID") for row in np.flatnonzero(nameless))
+            continued = np.flatnonzero(~nameless[:-1] & nameless[1:])
             yield from ((row, "the next row has no ID, and may be part of it") for row in continued)
         if table.has(WARNINGS_COLUMN):  # such as a wedge, which no feature sees
-            warnings = table.text(WARNINGS_COLUMN)
-            yield from ((row, warnings[row]) for row in np.flatnonzero(warnings != ""))
-
+            warnings, ours = (
+                table.text(WARNINGS_COLUMN),
+                definitions_of(table),
+            )  # others' text may name people
+            for row in np.flatnonzero(warnings != ""):
+                yield row, warnings[row] if ours else f"it has an entry under {table.find(WARNINGS_COLUMN)}"
+        yield from self._other_units()
         yield from self._unseen_kinds()
 
         assert concerns is not None  # `fit` saves only guarded predictors
@@ -206,7 +233,8 @@ def _listed(names: list[str], chosen: np.ndarray) -> str:
 
 def _check_columns(model: Model, table: Table) -> None:
     numeric, categorical = model.features
-    needed = dict.fromkeys([*numeric, *categorical, *(rule.column for rule in model.always_measure)])
+    ruled = [rule.column for rule in model.always_measure if rule.required]
+    needed = dict.fromkeys([*numeric, *categorical, *ruled])
     if absent := [f"'{name}'" for name in needed if not table.has(name)]:
         raise InputError(
             f"{table.path} lacks {'a column' if len(absent) == 1 else 'columns'} that the model needs: "

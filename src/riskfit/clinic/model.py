@@ -12,10 +12,12 @@ from riskfit.clinic.guards import ColumnGuard
 from riskfit.clinic.machines import Machines
 from riskfit.clinic.reference import Reference
 from riskfit.clinic.rules import Rule
+from riskfit.clinic.units import Scale
 from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
+from riskfit.plans.measurement import Measurement
 from riskfit.plans.profile import MachineProfile
 from riskfit.plans.table import Definitions
 
@@ -33,7 +35,8 @@ class Model:
     always_measure: list[Rule]
     guards: list[ColumnGuard]
     machines: Machines | None
-    measurement: dict[str, str] | None  # the detector and criterion; None in a model of format 1
+    measurement: Measurement | None  # None in a model of format 1
+    scales: dict[str, Scale]  # by feature
     definitions: Definitions | None  # where `riskfit features` made the table
     data_fingerprint: str
     predictor: Predictor
@@ -77,7 +80,8 @@ class Model:
             always_measure=[Rule(**dict(rule)) for rule in contents.always_measure],
             guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
             machines=contents.machines and Machines(**dict(contents.machines)),
-            measurement=contents.measurement,
+            measurement=contents.measurement and Measurement(**dict(contents.measurement)),
+            scales=contents.scales,
             definitions=made and Definitions(made.version, MachineProfile(**made.profile), made.per_beam),
             data_fingerprint=contents.data_fingerprint,
             predictor=Predictor.model_validate(contents.predictor),

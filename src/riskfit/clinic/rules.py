@@ -1,62 +1,118 @@
-"""Rules on a plan's text columns that send it to measurement whatever its score."""
+"""Rules on a plan's columns that send it to measurement whatever its score."""
 
-from collections.abc import Iterable
+import math
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from riskfit.clinic.guards import ColumnGuard
-from riskfit.component import Component
 from riskfit.data.features import folded
 from riskfit.errors import InputError
-from riskfit.plans.columns import KIND_COLUMNS
+from riskfit.plans.columns import APPROVAL_COLUMN, DOSE_COLUMN, REJECTED
 from riskfit.tables import Roles, Table, is_personal
 from riskfit.tables.roles import MAX_LEVELS
 from riskfit.tables.table import FLAGS
 
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_WORDS = {"=": "is", "!=": "is not", "~": "contains"}
+_SPELLINGS = {"==": "=", "≠": "!=", "<>": "!=", "≤": "<=", "≥": ">=", "=>": ">=", "=<": "<="}
 
-class Rule(Component):
-    """`--always-measure COLUMN=VALUE`."""
+
+@dataclass(frozen=True)
+class Rule:
+    """One `--always-measure`, such as `site=SRS`, `label~SBRT` or `dose_per_fraction>=3`."""
 
     column: str
-    comparison: str = "="
+    comparison: str
     value: str
-    blank_matches: bool = False
+    blank_matches: bool = True
+    required: bool = True  # else it applies only to tables that have the column
 
     @classmethod
-    def of(cls, table: Table, roles: Roles, column: str, value: str) -> "Rule":
-        column = table.find(column)
-        if is_personal(column) or column in (roles.id, roles.target):
+    def parse(cls, text: str, table: Table, roles: Roles) -> "Rule":
+        """The rule as typed, checked against the table to fit on."""
+        signs = list(re.finditer(r"[<>=!]=|=[<>]|<>|[=~<>≠≤≥]", text))
+        named = [sign for sign in signs if table.has(text[: sign.start()])]  # a name may hold a sign too
+        sign = named[-1] if named else next(iter(signs), None)
+        if sign is None or not text[: sign.start()].strip():
+            raise InputError(
+                f"--always-measure {text}: write a column, a comparison and a value, as in site=SRS, "
+                'label~SBRT or "dose_per_fraction>=3". A shell needs the quotes around < and >.'
+            )
+        column, value = table.find(text[: sign.start()].strip()), text[sign.end() :].strip()
+        comparison = _SPELLINGS.get(sign[0], sign[0])
+        if is_personal(column) or column == roles.target or (column == roles.id and comparison != "~"):
             raise InputError(
                 f"--always-measure cannot use '{column}': a model holds nothing about one person or plan. "
                 "Use a column such as the site, the technique or a trial."
             )
-        rule, values = cls(column=column, value=value), sorted(set(table.text(column)) - {""})
-        if values and not rule.matches(table).any():  # a slip would let those plans skip
-            hint = (
-                f"Its values are: {', '.join(values)}."
-                if len(values) <= MAX_LEVELS
-                else "Check the spelling."
+        cells = table.text(column)
+        if comparison in _ORDERS and not (math.isfinite(_number(value)) and table.is_numeric(column)):
+            raise InputError(
+                f"--always-measure {text}: {comparison} compares a column of numbers with a plain number. "
+                "For text, use = or ~."
             )
+        if comparison == "~" and not value:
+            raise InputError(f"--always-measure {text}: say what '{column}' is to contain.")
+        # A column that marks some plans, such as those of a trial, says "no" by a blank.
+        marks = (cells == "").mean() > 0.5 or ((cells == "").any() and FLAGS.get(value.lower()) == 1)
+        rule = cls(column, comparison, value, blank_matches=not (marks and comparison == "="))
+        if comparison == "=" and any(cells) and not rule._holds(table).any():  # a slip would let plans skip
+            values = sorted(set(cells) - {""})
+            shown = column in roles.categorical + roles.numeric and len(values) <= MAX_LEVELS
+            hint = f"Its values are: {', '.join(values)}." if shown else "Check the spelling."
             raise InputError(f"--always-measure: there is no plan whose {rule}. {hint}")
         return rule
 
     def __str__(self) -> str:
-        return f"{self.column} is {self.value}"
+        return f"{self.column} {_WORDS.get(self.comparison, self.comparison)} {self.value}"
 
     def matches(self, table: Table) -> np.ndarray:
-        same_text = folded(table.text(self.column)) == folded(np.array([self.value], object))
-        number = pd.to_numeric(self.value, errors="coerce")  # a spreadsheet may save 6 as 6.0
-        same_answer = table.flags(self.column, strict=False) == FLAGS.get(self.value.lower(), np.nan)
-        return same_text | same_answer | (table.numbers(self.column, strict=False) == number)
+        """(rows,) whether the rule holds, or may hold."""
+        return self.reasons(table) != ""
+
+    def reasons(self, table: Table) -> np.ndarray:
+        """(rows,) why the rule sends the row to measurement, or ""."""
+        reasons = np.full(len(table), "", object)
+        if table.has(self.column):
+            blank = table.text(self.column) == ""
+            unknown = blank & self.blank_matches
+            if self.comparison in _ORDERS:
+                unknown |= ~blank & np.isnan(table.numbers(self.column, strict=False))
+            reasons[self._holds(table)] = f"always measured, as {self}"
+            reasons[unknown] = f"{self.column} is blank or unreadable, and a plan is measured if {self}"
+        return reasons
+
+    def _holds(self, table: Table) -> np.ndarray:
+        if self.comparison in _ORDERS:
+            return _ORDERS[self.comparison](table.numbers(self.column, strict=False), _number(self.value))
+        cells, (value,) = folded(table.text(self.column)), folded(np.array([self.value], object))
+        if self.comparison == "~":
+            return np.array([value in cell for cell in cells], bool)
+        same_number = table.numbers(self.column, strict=False) == _number(value)  # 6 may be saved as 6.0
+        same_answer = table.flags(self.column, strict=False) == FLAGS.get(value, np.nan)
+        return ((cells == value) | same_number | same_answer) == (self.comparison == "=")
+
+
+REJECTED_RULE = Rule(APPROVAL_COLUMN, "=", REJECTED, blank_matches=False, required=False)  # for every model
+
+
+def _number(text: str) -> float:
+    return float(pd.to_numeric(re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", text), errors="coerce"))
+
+
+def rules_of(texts: Sequence[str], table: Table, roles: Roles, high_dose: float) -> list[Rule]:
+    """The user's rules, and the one for `high_dose` Gy a fraction or more, unless that is infinite."""
+    rules = [Rule.parse(text, table, roles) for text in texts]
+    if math.isfinite(high_dose):
+        # Where a planning system exports no dose, a blank says nothing about the plan.
+        filled = table.has(DOSE_COLUMN) and bool((table.text(DOSE_COLUMN) != "").mean() > 0.5)
+        rules.append(Rule(DOSE_COLUMN, ">=", f"{high_dose:g}", blank_matches=filled, required=filled))
+    return rules
 
 
 def matching_any(rules: Iterable[Rule], table: Table) -> np.ndarray:
     return np.any([np.zeros(len(table), bool), *(rule.matches(table) for rule in rules)], axis=0)
-
-
-def column_guards(table: Table, roles: Roles, rules: Iterable[Rule], salt: str) -> list[ColumnGuard]:
-    columns = [*roles.breakdown, *(table.find(name) for name in KIND_COLUMNS if table.has(name))]
-    columns += [rule.column for rule in rules if len(set(table.text(rule.column))) <= MAX_LEVELS]
-    cells = {name: table.text(name) for name in columns if name not in roles.categorical + roles.machine}
-    return [ColumnGuard.of(name, values, salt) for name, values in cells.items() if any(values)]

@@ -5,7 +5,10 @@ import json
 from dataclasses import asdict
 from typing import Any, Literal
 
+import numpy as np
+
 from riskfit.clinic.guards import ColumnGuard
+from riskfit.clinic.units import scales_of
 from riskfit.component import Component
 from riskfit.tables import kinds
 
@@ -28,6 +31,7 @@ class _Rule(Component):
     comparison: Literal["=", "!=", "~", "<", "<=", ">", ">="]
     value: str
     blank_matches: bool
+    required: bool
 
 
 class _Guard(Component):
@@ -40,6 +44,11 @@ class _Guard(Component):
 class _Machines(Component):
     columns: list[str]
     seen: list[str]
+
+
+class _Measurement(Component):
+    detector: str | None
+    criterion: str | None
 
 
 class _Definitions(Component):
@@ -58,7 +67,8 @@ class Contents(Component):
     always_measure: list[_Rule]
     guards: list[_Guard]
     machines: _Machines | None
-    measurement: dict[str, str] | None
+    measurement: _Measurement | None
+    scales: dict[str, tuple[float, float]]
     definitions: _Definitions | None
     data_fingerprint: str
     predictor: dict[str, Any]
@@ -76,6 +86,7 @@ def migrated(contents: dict[str, Any], format: int) -> Contents:
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept `known` values in the clear and named no machine; its rules were all equalities."""
     encoder = old["predictor"]["scorer"]["encoder"]
+    sketches = old["reference"]["features"]  # the last of each is of all plans
     seen = encoder["levels"] | old["known"]
     machine = next((name for name in seen if kinds.is_kind(name, kinds.MACHINE)), None)
     machines = machine and {"columns": [machine], "seen": [name for name in seen[machine] if name]}
@@ -86,9 +97,11 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     ]
     return {name: value for name, value in old.items() if name != "known"} | {
         "always_measure": [
-            rule | {"comparison": "=", "blank_matches": False} for rule in old["always_measure"]
+            rule | {"comparison": "=", "blank_matches": False, "required": True}
+            for rule in old["always_measure"]
         ],
         "guards": guards,
         "machines": machines,
         "measurement": None,
+        "scales": scales_of({name: np.array(parts[-1]["quantiles"]) for name, parts in sketches.items()}),
     }

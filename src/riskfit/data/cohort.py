@@ -1,23 +1,31 @@
 """Measured plans, ready to be split."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from riskfit.data.dates import times
 from riskfit.data.features import Features, folded
-from riskfit.data.grouping import case_codes, linked, lowest, plan_codes, plan_labels, row_ids
+from riskfit.data.grouping import (
+    case_codes,
+    linked,
+    lowest,
+    may_continue,
+    plan_codes,
+    plan_ids,
+    plan_labels,
+    row_ids,
+)
+from riskfit.data.screening import screened
 from riskfit.errors import InputError
-from riskfit.plans import DELIVERY_FEATURES
-from riskfit.plans.table import definitions_of
+from riskfit.plans.measurement import one_measurement
 from riskfit.tables import Roles, Table, is_personal
+from riskfit.tables.table import listed
 
 SIMULATED_ID = "SIMULATED-"
 MAX_ROWS, MAX_FEATURES = 500_000, 1_000
-# A plan with a blank feature is always measured, so a patchier column costs more than it gives.
-_MOST_BLANK = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,9 +39,7 @@ class Cohort:
     threshold: float
     ids: np.ndarray
     plans: np.ndarray  # codes: a plan fails if any of its rows does, and is skipped whole
-    cases: (
-        np.ndarray
-    )  # codes of the parts of plans that triage is sure to see whole: calibration scores these
+    cases: np.ndarray  # codes of the rows that triage is sure to meet together: calibration scores these
     units: np.ndarray  # codes that also join plans with identical features: these are never parted
     unbiased: np.ndarray  # measured whatever a model thought. Only these may calibrate or be tested
     always_measured: np.ndarray
@@ -52,11 +58,13 @@ class Cohort:
         keep_patchy: bool = False,
         day_first: bool | None = None,
     ) -> "Cohort":
-        """The rows of `table` that have a result."""
-        if len(table) > MAX_ROWS or len(roles.numeric) > MAX_FEATURES:
+        """The rows of `table` that have a result, and the features that pass `screened`."""
+        inputs = len(roles.numeric) + sum(len(set(folded(table.text(name)))) for name in roles.categorical)
+        if len(table) > MAX_ROWS or inputs > MAX_FEATURES:
             raise InputError(
-                f"{table.path} has {len(table):,} rows and {len(roles.numeric):,} numeric features; the limits "
-                f"are {MAX_ROWS:,} and {MAX_FEATURES:,}. Keep the latest plans, or name the features to use."
+                f"{table.path} has {len(table):,} rows and {inputs:,} features, counting each value of a text "
+                f"column as one; the limits are {MAX_ROWS:,} and {MAX_FEATURES:,}. Keep the latest plans, or "
+                "name the features to use."
             )
         measured = table.rates(roles.target)
         kept = np.isfinite(measured)
@@ -64,16 +72,24 @@ class Cohort:
             raise InputError(
                 f"{table.path}: column '{roles.target}' is empty. Name the measured passing rate."
             )
+        one_measurement(table, roles.target)
+        roles = screened(table, roles, measured, threshold, keep_patchy)
         table = table.take(kept)
-        roles = roles if keep_patchy else _without_patchy(table, roles)
         features = Features.read(table, roles.numeric, roles.categorical, strict=True)
+        digests = features.digests()
+        if len(table) > 1 and (digests == digests[0]).all():
+            raise InputError(
+                f"{table.path}: every plan has the same {listed(roles.numeric + roles.categorical, 5)}, so "
+                "nothing tells plans apart. Add features that vary, such as those from riskfit features."
+            )
 
-        labels = [folded(table.text(roles.group))] if roles.group else []
+        labels = [folded(plan_ids(table, roles.group))] if roles.group else []
         labels += [plan_labels(table, roles.id)] if roles.id else []
         codings = [plan_codes(each) for each in labels] or [np.arange(len(table))]
         plans = codings[0]
-        # A blank ID may mean "as above", as under a merged cell. Counting too few plans is the safe error.
-        runs = np.cumsum(labels[-1] != "") if labels else plans
+        # Counting too few plans is the safe error.
+        column = roles.id or roles.group
+        runs = np.cumsum(~may_continue(plan_ids(table, column))) if column else plans
         shown = roles.group if roles.group and not is_personal(roles.group) else roles.id
         return cls(
             table=table,
@@ -84,7 +100,7 @@ class Cohort:
             ids=row_ids(table, shown, plans),
             plans=plans,
             cases=plans if roles.group else case_codes(table, roles, plans, day_first),
-            units=linked(*codings, runs, features.digests()),
+            units=linked(*codings, runs, digests),
             unbiased=lowest(np.broadcast_to(unbiased, kept.shape)[kept], plans),
             always_measured=np.broadcast_to(always_measured, kept.shape)[kept],
             unmeasured=int((~kept).sum()),
@@ -131,30 +147,10 @@ class Cohort:
         text += (
             f", of which {self.count_plans(self.failing):,} fail ({self.roles.target} < {self.threshold:g})."
         )
+        if self.cases.max() > self.plans.max():
+            text += " Rows that share an ID and are not shown to be beams of one plan calibrate one by one."
         if self.unmeasured:
             text += f" Rows left out for having no result: {self.unmeasured:,}."
         if biased := self.count_plans(~self.unbiased):
             text += f" {biased:,} plans are no unbiased sample, so they only train."
         return text
-
-
-def _without_patchy(table: Table, roles: Roles) -> Roles:
-    blank = {name: np.isnan(table.numbers(name)).mean() for name in roles.numeric}
-    blank |= {name: (table.text(name) == "").mean() for name in roles.categorical}
-    patchy = {name: f"blank in over {_MOST_BLANK:.0%} of rows" for name in blank if blank[name] > _MOST_BLANK}
-    if definitions_of(
-        table
-    ):  # these are blank for whole techniques, such as every arc, without a machine profile
-        patchy |= {
-            name: "blank for lack of a machine profile" for name in DELIVERY_FEATURES if blank.get(name)
-        }
-    if len(patchy) == len(blank):
-        raise InputError(
-            f"{table.path}: every feature is {patchy.popitem()[1]}. Fill them in, or drop those rows."
-        )
-    return replace(
-        roles,
-        numeric=[name for name in roles.numeric if name not in patchy],
-        categorical=[name for name in roles.categorical if name not in patchy],
-        set_aside=roles.set_aside | patchy,
-    )

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from riskfit.clinic.guards import column_guards
 from riskfit.clinic.machines import Machines
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Reference
-from riskfit.clinic.rules import Rule, column_guards
+from riskfit.clinic.rules import Rule
+from riskfit.clinic.units import scales_of
 from riskfit.data.cohort import Cohort
 from riskfit.data.dates import last_day, readable_dates
 from riskfit.data.grouping import lowest, lowest_rows
@@ -18,6 +20,7 @@ from riskfit.experiment.settings import Settings
 from riskfit.files import staged, write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
+from riskfit.plans.measurement import one_measurement
 from riskfit.plans.table import definitions_of
 from riskfit.reports.triage import SavedModel, TriageReport
 
@@ -40,6 +43,7 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
     found = study(cohort, settings, extra=[np.arange(len(cohort.measured))])
     (final,) = found.extra
     certificate = Certificate.of(goal_of(settings), final.failing or 0, final.guarantee)
+    machines = Machines.found(cohort.table, cohort.roles.machine)
     model = Model(
         target=cohort.roles.target,
         id_column=cohort.roles.id,
@@ -47,23 +51,29 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
         certificate=certificate,
         always_measure=rules,
         guards=column_guards(cohort.table, cohort.roles, rules, cohort.fingerprint),
-        machines=Machines.found(cohort.table, cohort.roles.machine),
-        measurement={},
+        machines=machines,
+        measurement=one_measurement(cohort.table, cohort.roles.target),
+        scales=scales_of(dict(zip(cohort.features.numeric, cohort.features.numbers.T, strict=True))),
         fitted_on=date.today(),
         definitions=definitions,
         data_fingerprint=cohort.fingerprint,
         predictor=final.predictor,
-        reference=_reference(cohort, final.predictor, found),
+        reference=_reference(cohort, final.predictor, found, machines),
     )
     fewest = min(fold.failing or 0 for fold in found.folds)
-    saved = SavedModel(model.fingerprint, model.fitted_on.isoformat(), list(map(str, rules)), fewest)
+    saved = SavedModel(
+        model.fingerprint,
+        model.fitted_on.isoformat(),
+        [str(rule) for rule in rules if cohort.table.has(rule.column)],
+        fewest,
+    )
     return Fit(
         model,
         TriageReport(cohort, found.evaluation, final.predictor, certificate, certificate.statement(), saved),
     )
 
 
-def _reference(cohort: Cohort, predictor: Predictor, found: Study) -> Reference:
+def _reference(cohort: Cohort, predictor: Predictor, found: Study, machines: Machines | None) -> Reference:
     tested = found.evaluation.plans
     unseen = tested["score"].where(tested["free"], -np.inf).groupby(tested["plan"]).median()
     own = predictor.assess(cohort.features)
@@ -77,4 +87,5 @@ def _reference(cohort: Cohort, predictor: Predictor, found: Study) -> Reference:
         measured=lowest(cohort.measured, cohort.plans)[rows],
         features=dict(zip(cohort.features.numeric, cohort.features.numbers[rows].T, strict=True)),
         last_date=None if dates is None else last_day(dates),
+        machines=machines.of(cohort.table)[rows] if machines else None,
     )

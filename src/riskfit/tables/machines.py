@@ -22,7 +22,7 @@ def machine_columns(table: Table, names: Sequence[str]) -> list[str]:
     named = [name for name in flags if is_kind(name, kinds.MACHINE_WORD)]
     if len(named) > 1 and np.mean(np.nansum([flags[name] for name in named], axis=0) > 1) < 0.05:
         return named
-    unnamed = {name: np.nan_to_num(flags[name]) for name in flags if not is_kind(name, kinds.NO_MACHINE)}
+    unnamed = {name: np.nan_to_num(flags[name]) for name in flags if not is_kind(name, kinds.OTHER_KIND)}
     return max(_one_hot_runs(unnamed), key=len, default=[])
 
 

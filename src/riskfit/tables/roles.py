@@ -1,4 +1,4 @@
-"""What each column of a QA table is for. Names decide, so that nothing is learnt from the target here."""
+"""What each column of a QA table is for. The target has no say here: `data/screening.py` then consults it."""
 
 import re
 import textwrap
@@ -18,6 +18,8 @@ from riskfit.tables.table import Table
 MAX_LEVELS = 30
 MAX_KNOWN_LEVELS = 300  # of a column that its name shows to be a category
 _PERSONAL = "about a person"
+DROPPED = "dropped"
+UNKNOWN_TEXT = "text of no known kind"
 _FULL_NAME = re.compile(r"[^\W\d]{2}\^[^\W\d]|^[^\W\da-z]\D+, ?[^\W\da-z]\D*$")  # Doe^Jane or Doe, Jane
 
 
@@ -34,6 +36,9 @@ class Roles:
     breakdown: list[str]  # machines and sites, to report results by
     set_aside: dict[str, str]  # column: why it is no feature
     machine: list[str] = field(default_factory=list)  # one column, or a 0/1 column for each machine
+    # Columns that are no features, where a new value means "measure": whether triage needs the column.
+    guards: dict[str, bool] = field(default_factory=dict)
+    named: list[str] = field(default_factory=list)  # features that the user vouches for
 
     def describe(self) -> str:
         """A few lines on which columns were used and which set aside."""
@@ -46,6 +51,11 @@ class Roles:
         for name, reason in self.set_aside.items():
             by_reason[reason].append(name)
         lines += [f"Set aside, {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
+        if self.machine:
+            lines.append(f"Machine: {', '.join(self.machine)}")
+        for needed, when in ((True, "if it is new or missing"), (False, "if it is new")):
+            if names := [name for name in self.guards if self.guards[name] == needed]:
+                lines.append(f"No features, but a plan is measured {when}: its {', '.join(names)}")
         return "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in lines)
 
 
@@ -75,33 +85,81 @@ def assign_roles(
     features: Sequence[str] | None = None,
     *,
     machine: str | None = None,
+    drop: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
 ) -> Roles:
-    """Sort a table's columns. `features` replaces the default choice of features."""
+    """Sort a table's columns.
+
+    Args:
+        table: Plans and their results.
+        target: The column of passing rates.
+        id: Rows that share it are one plan. By default it is found by name.
+        group: Rows that share it are one plan, and triage always meets them together.
+        features: Replaces the default choice of features.
+        machine: The column of machines. By default it is found by name, or as 0/1 columns.
+        drop: Columns to ignore.
+        keep: Features to add to the default choice. Like `features`, they are not checked for leaks.
+
+    Example:
+        assign_roles(read_table(Path("qa.csv")), "gpr", drop=["Attempts"], keep=["Wedge"])
+    """
     target, group = table.find(target), table.find(group) if group else None
     id = checked_id(table, id) if id else find_id(table)
-    asked = list(dict.fromkeys(map(table.find, features or [])))
-    _check_choices(table, target, asked)
-    if target in (id, group):
+    machine = machine and checked_id(table, machine)
+    asked, dropped, kept = (
+        list(dict.fromkeys(map(table.find, each or []))) for each in (features, drop, keep)
+    )
+    named = list(dict.fromkeys(asked + kept))
+    _check_choices(table, target, named)
+    if target in (id, group, machine):
         raise InputError(f"'{target}' is the target, so it cannot identify plans. Name another column.")
+    if machine and (reason := _why_no_category(table, machine, known=True)):
+        raise InputError(f"{table.path}: '{machine}' cannot be the machine, as it is {reason}. Name another.")
+    if both := [name for name in dropped if name in (target, id, group, *named)]:
+        raise InputError(
+            f"'{both[0]}' cannot be dropped: it is the target, the ID, the group or a named feature."
+        )
 
-    rest = [name for name in table.columns if name not in (target, id, group, *asked)]
-    reasons = {
-        name: "not among the features asked for" if asked else _why_not(table, name, target) for name in rest
+    rest = [name for name in table.columns if name not in (target, id, group, *named, *dropped)]
+    reasons = {name: None if name == machine else _why_not(table, name, target) for name in rest}
+    usable = [
+        name for name in table.columns if name in named or reasons.get(name, "") in (None, UNKNOWN_TEXT)
+    ]
+    machines = [machine] if machine else machine_columns(table, usable)
+    set_aside = {
+        name: reason or "not among the features asked for"
+        for name, reason in reasons.items()
+        if reason or asked
     }
-    set_aside = {name: reason for name, reason in reasons.items() if reason}
-    chosen = asked or [name for name in rest if name not in set_aside]
+    chosen = named if asked else [name for name in usable if name not in set_aside]
     if not chosen:
         raise InputError(
             f"{table.path} has no column to predict '{target}' from. Add plan features, such as those from "
             f"`riskfit features`, or name the columns to use. Set aside: {', '.join(set_aside) or 'none'}."
         )
-    numeric = [name for name in chosen if _is_quantity(table, name)]
+    numeric = [name for name in chosen if _is_quantity(table, name) and name != machine]
     categorical = [name for name in chosen if name not in numeric]
-    places = [name for name in table.columns if is_kind(name, kinds.PLACE) and name != target]
-    breakdown = [name for name in places if not _why_no_category(table, name)]
-    others = [name for name in table.columns if name not in (target, id)]
-    machines = [checked_id(table, machine)] if machine else machine_columns(table, others)
-    return Roles(target, id, group, find_date(table), numeric, categorical, breakdown, set_aside, machines)
+    return Roles(
+        target=target,
+        id=id,
+        group=group,
+        date=find_date(table),
+        numeric=numeric,
+        categorical=categorical,
+        breakdown=[
+            name
+            for name in usable
+            if [name] == machines or (name in categorical and is_kind(name, kinds.PLACE))
+        ],
+        set_aside=set_aside | dict.fromkeys(dropped, DROPPED),
+        machine=machines,
+        guards={
+            name: bool((table.text(name) != "").mean() > 0.5)
+            for name in usable
+            if name in set_aside and name not in machines and not _is_quantity(table, name)
+        },
+        named=named,
+    )
 
 
 def checked_id(table: Table, name: str) -> str:
@@ -121,6 +179,10 @@ def _check_choices(table: Table, target: str, features: list[str]) -> None:
     if target in features:
         raise InputError(f"'{target}' is the target, so it cannot be a feature. Remove it from the features.")
     for name in features:
+        if identifies_person(name):
+            raise InputError(
+                f"{table.path}: '{name}' cannot be a feature, as it is {_PERSONAL}. Leave it out."
+            )
         if not _is_quantity(table, name) and (reason := _why_no_category(table, name)):
             raise InputError(f"{table.path}: '{name}' cannot be a feature, as it is {reason}. Leave it out.")
 
@@ -159,21 +221,33 @@ def _why_not(table: Table, name: str, target: str) -> str | None:
         return kinds.ROW_NUMBER if counts_up else None
     if table.is_date(name):
         return kinds.WHEN
-    return _why_no_category(table, name) or (kinds.RESULT if _levels(table, name) <= kinds.VERDICTS else None)
+    if reason := _why_no_category(table, name):
+        return reason
+    of_measurement = all(is_kind(cell, kinds.MEASUREMENT_CELL) for cell in _levels(table, name))
+    return kinds.RESULT if of_measurement else UNKNOWN_TEXT
 
 
 def _levels(table: Table, name: str) -> set[str]:
     return {cell.casefold() for cell in set(table.text(name)) if cell}
 
 
-def _why_no_category(table: Table, name: str) -> str | None:
+def _why_no_category(table: Table, name: str, known: bool = False) -> str | None:
     if identifies_person(name) or _names_people(table, name):
         return _PERSONAL
     count = len(_levels(table, name))
     most = min(MAX_LEVELS, max(3, int(np.sum(table.text(name) != "")) // 2))
-    if count > (MAX_KNOWN_LEVELS if is_kind(name, kinds.ALWAYS_CATEGORY) else most):
+    if count > (MAX_KNOWN_LEVELS if known or is_kind(name, kinds.ALWAYS_CATEGORY) else most):
         return "text with too many different values"
     return None if count else "empty"
+
+
+def may_name_people(table: Table, name: str) -> bool:
+    """Whether a column is text that nothing shows to be about the plan."""
+    if is_name_or_birth(name):
+        return True
+    patterns = [kinds.ALWAYS_CATEGORY, *kinds.NOT_FEATURES.values()]
+    about_plan = any(is_kind(name, pattern) for pattern in patterns) and not is_personal(name)
+    return not about_plan and not table.is_numeric(name)
 
 
 def find_date(table: Table) -> str | None:
