@@ -48,6 +48,15 @@ def unmarked(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(text, rf"""(?s)^(?:'({FORMULA_START}.*|'*\d.*)|="([^"]*)")$""", r"\1\2")
 
 
+def float_text(values: np.ndarray) -> pa.Array:
+    """Exact, and null for NaN. A whole number has all its digits, as it may be an ID."""
+    text = pa.array(values, from_pandas=True).cast(pa.string())
+    long = (np.abs(values) >= 1e9) & (np.abs(values) < 2**63) & (values == np.rint(values))
+    return pc.replace_with_mask(
+        text, pa.array(long), pa.array(values[long].astype(np.int64)).cast(pa.string())
+    )
+
+
 def mask(flags: pa.ChunkedArray) -> np.ndarray:
     return flags.to_numpy(zero_copy_only=False)
 

@@ -1,14 +1,16 @@
 """From a file to a table. The content tells the format, whatever the file is called."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from riskfit.errors import InputError
 from riskfit.tables.delimited import split_text
 from riskfit.tables.layout import to_table
 from riskfit.tables.table import Table
 from riskfit.tables.text import decode, read_bytes
-from riskfit.tables.workbook import read_workbook
+from riskfit.tables.workbook import WORKBOOK_STARTS, read_workbook
+
+log = logging.getLogger(__name__)
 
 
 def read_table(path: Path, expect: Sequence[str] = (), encoding: str | None = None) -> Table:
@@ -24,9 +26,11 @@ def read_table(path: Path, expect: Sequence[str] = (), encoding: str | None = No
     """
     path = Path(path)
     content = read_bytes(path)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is an old .xls workbook or has a password. Save it as plain .xlsx or CSV.")
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(WORKBOOK_STARTS):
+        if encoding:
+            log.warning(
+                "%s is a workbook, which states its own encoding, so %s was not used.", path, encoding
+            )
         return read_workbook(path, content, expect)
     grid, separator = split_text(path, decode(path, content, encoding), expect)
     return to_table(path, grid, expect, separator)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riskfit.errors import InputError
-from riskfit.tables.cells import Cells
+from riskfit.tables.cells import Cells, float_text
 from riskfit.tables.dates import looks_like_date, parse_dates
 from riskfit.tables.names import is_personal, normal_name, words
 from riskfit.tables.numbers import Numbers, Reading, as_quantities, as_rates, parse_numbers
@@ -187,10 +187,7 @@ def _frame_cells(column: pd.Series) -> Cells:
     kind = column.dtype.kind
     typed: np.ndarray | bool = kind in "iuf"
     if kind == "f":
-        floats = column.to_numpy(float, na_value=np.nan)
-        values = pa.array(floats, from_pandas=True)
-        if (np.isnan(floats) | ((floats == np.rint(floats)) & (np.abs(floats) < 2**53))).all():
-            values = values.cast(pa.int64())  # IDs with a blank among them, which must not become 1.2e+10
+        values = float_text(column.to_numpy(float, na_value=np.nan))
     elif typed:
         values = pa.array(column)
     else:

@@ -1,58 +1,77 @@
-"""Excel workbooks."""
+"""Workbooks: .xlsx, .xls and .ods."""
 
 import io
 import logging
-import re
-import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from riskfit.errors import InputError
-from riskfit.tables.grid import MAX_BYTES, ROWS, check_size, gather
+from riskfit.tables.cell_formats import PERCENT, Place, open_formats
+from riskfit.tables.cells import float_text
+from riskfit.tables.grid import gather
 from riskfit.tables.layout import HEAD_ROWS, find_header, to_table
 from riskfit.tables.names import normal_name
-from riskfit.tables.table import Table
+from riskfit.tables.table import Table, line_list
 
 log = logging.getLogger(__name__)
 
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BLOCK = 200_000  # cells
+
 
 def read_workbook(path: Path, content: bytes, expect: Sequence[str]) -> Table:
-    import openpyxl  # slow to load, and most tables are CSV
-
-    typed: list[bytes] = []
     try:
-        with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_size(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes unpacked")
-            book = openpyxl.load_workbook(
-                io.BytesIO(content), read_only=True, data_only=True, keep_links=False
-            )
-            grid = gather(path, _blocks(_choose_sheet(path, book.worksheets, expect), typed))
-    except (InputError, MemoryError):
+        source = open_formats(path, content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = []
+        for entry in book.sheets_metadata:
+            if entry.visible == SheetVisibleEnum.Visible and entry.typ == SheetTypeEnum.WorkSheet:
+                source.check_extent(entry.name)
+                sheets.append(book.get_sheet_by_name(entry.name, load_merged_cells=False))
+        sheet = _choose_sheet(path, sheets, expect)
+        formats = source.formats(sheet.name)
+    except (InputError, MemoryError, KeyboardInterrupt):
         raise
-    except Exception:  # openpyxl lets through whatever the zip and XML libraries raise
+    except BaseException as error:  # the zip, XML and Rust libraries raise many types, even outside Exception
+        locked = isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in content
+        fault = "has a password" if locked else "is damaged, or is no .xlsx, .xls or .ods workbook"
+        raise InputError(f"{path} {fault}. Save it again as plain .xlsx or CSV.") from None
+
+    typed = np.zeros([size + 1 for size in sheet.end or (0, 0)], bool)
+    grid = gather(path, _blocks(sheet, formats.shown, typed))
+    unsaved = np.unique([row + 1 for row, _ in formats.unsaved])
+    _check_formulas(path, np.setdiff1d(unsaved, grid.lines))
+    table = to_table(path, grid, expect, typed=typed)
+    _check_formulas(path, np.intersect1d(unsaved, table.lines))  # those of a summary row do no harm
+    return table
+
+
+def _check_formulas(path: Path, lines: np.ndarray) -> None:
+    if len(lines):
         raise InputError(
-            f"{path} is damaged or is no Excel workbook. Save it again as .xlsx or CSV."
-        ) from None
-    width = len(grid.columns)
-    numbers = np.frombuffer(b"".join(row[:width].ljust(width, b"\0") for row in typed), bool)
-    return to_table(path, grid, expect, typed=numbers.reshape(len(typed), width))
+            f"{path}, {line_list(lines)}: a formula has no saved value. Open the workbook in Excel or "
+            "LibreOffice, let it calculate, and save it."
+        )
 
 
-def _choose_sheet(path: Path, sheets: list[Any], expect: Sequence[str]) -> Any:
-    """The visible sheet with the best header. Messages number the sheets, whose titles may name patients."""
-    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """From the sheet's first row and column. calamine starts at the first row, but the first filled column."""
+    if sheet.start:
+        padding = [""] * sheet.start[1]
+        yield from (padding + row for row in sheet.iter_rows()) if padding else sheet.iter_rows()
+
+
+def _choose_sheet(path: Path, sheets: list[CalamineSheet], expect: Sequence[str]) -> CalamineSheet:
+    """The sheet with the best header. Messages number the sheets, whose titles may name patients."""
     headers = {}
-    for number, sheet in enumerate(visible, 1):
-        sheet.reset_dimensions()  # some programs state the wrong size, which would cut the table short
-        rows = list(islice(filter(any, ([_text(cell) for cell in row] for row in sheet.rows)), HEAD_ROWS))
+    for number, sheet in enumerate(sheets, 1):
+        rows = list(islice(filter(any, (list(map(_text, row)) for row in _rows(sheet))), HEAD_ROWS))
         header = find_header(rows, expect)
         if header.row + 1 < len(rows):
             headers[number] = header
@@ -66,37 +85,38 @@ def _choose_sheet(path: Path, sheets: list[Any], expect: Sequence[str]) -> Any:
             "sheet and hide the others, or save the right sheet as CSV."
         )
     if len(headers) > 1:
-        log.warning("%s: read sheet %d of %d, whose columns fit best.", path, best, len(visible))
-    return visible[best - 1]
+        log.warning("%s: read sheet %d of %d, whose columns fit best.", path, best, len(sheets))
+    return sheets[best - 1]
 
 
-def _blocks(sheet: Any, typed: list[bytes]) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
-    """Blocks of rows as text. Notes in `typed`, row by row, which cells held numbers."""
-    from riskfit.progress import progress_bar
+def _blocks(
+    sheet: CalamineSheet, shown: dict[Place, int], typed: np.ndarray
+) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
+    """Blocks of rows as they would be shown with all their digits. Marks the number cells in `typed`."""
+    formats = np.zeros(typed.shape, np.int8)
+    for (row, column), how in shown.items():
+        if row < len(typed) and column < typed.shape[1]:
+            formats[row, column] = min(how, 100)
+    rows, width, start = _rows(sheet), typed.shape[1], 0
+    while block := list(islice(rows, max(1, _BLOCK // width))):
+        part, size = slice(start, start + len(block)), len(block) * width
+        values = np.fromiter(chain.from_iterable(block), object, size)
+        numbers = np.fromiter(map({float, int}.__contains__, map(type, values)), bool, size)
+        typed[part], hows = numbers.reshape(-1, width), formats[part].ravel()
+        plain = numbers & (hows == 0)
+        rest = pa.array(map(_text, values[~plain], hows[~plain].tolist()), pa.string())
+        text = pa.concat_arrays([float_text(values[plain].astype(float)), rest])
+        order = np.where(plain, np.cumsum(plain) - 1, plain.sum() + np.cumsum(~plain) - 1)
+        yield (
+            1 + np.arange(part.start, part.stop),
+            pa.ListArray.from_arrays(np.arange(0, size + 1, width), text.take(order)),
+        )
+        start = part.stop
 
-    rows = sheet.rows
-    with progress_bar("Reading the workbook", 0, " rows") as bar:
-        while block := list(islice(rows, 500)):
-            lines = len(typed) + 1 + np.arange(len(block))
-            typed.extend(bytes(type(cell.value) is float for cell in row) for row in block)
-            yield lines, pa.array([[_text(cell) for cell in row] for row in block], ROWS)
-            bar.update(len(block))
 
-
-def _text(cell: Any) -> str:
-    """The cell as it would be shown with all its digits."""
-    value = cell.value
-    if value is None or cell.data_type == "e":
-        return ""
-    if type(value) in (int, float):
-        percent, digits = _format(cell.number_format)
-        if percent:
-            return f"{value * 100:.15g}%"
-        return str(int(value)).zfill(digits) if value % 1 == 0 else repr(value)
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
-
-
-@cache
-def _format(code: str) -> tuple[bool, int]:
-    """Whether a number format shows hundredths, and the digits it pads to. A quoted "%" is only a label."""
-    return "%" in re.sub(r'"[^"]*"|[\\_*].', "", code), len(code) if set(code) == {"0"} else 0
+def _text(value: Any, how: int = 0) -> str:
+    if type(value) not in (int, float):
+        return value if type(value) is str else str(value).removesuffix(" 00:00:00")
+    if how == PERCENT:
+        return f"{value * 100:.15g}%"
+    return str(int(value)).zfill(how) if value % 1 == 0 else repr(value)
