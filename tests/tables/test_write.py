@@ -42,3 +42,10 @@ def test_standard_output_is_utf8_in_any_locale(monkeypatch):
     monkeypatch.setattr("sys.stdout", output)
     write_csv(pd.DataFrame({"id": ["α", None], "x": [1, 2]}), None)
     assert output.buffer.getvalue().decode() == "id,x\nα,1\n,2\n"
+
+
+def test_output_redirected_in_a_legacy_code_page_opens_in_excel(monkeypatch, tmp_path):
+    with (tmp_path / "list.csv").open("w", encoding="cp1252", newline="") as output:
+        monkeypatch.setattr("sys.stdout", output)
+        write_csv(pd.DataFrame({"id": ["前立腺"]}), None)
+    assert (tmp_path / "list.csv").read_bytes() == "id\n前立腺\n".encode("utf-8-sig")

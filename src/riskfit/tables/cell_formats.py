@@ -79,8 +79,9 @@ class Xlsx:
         xml = self._sheet(sheet)
         last = _CELL.match(xml, max(0, xml.rfind(b"<c ", 0, xml.rfind(b"</c>") + 1)))
         if last and int(last[2]) * 26**3 > MAX_SHEET_CELLS:
-            far = set(re.findall(rb'<c r="([A-Z]{2,3})[^>]*[^/]>', xml))
-            width = max((_place(letters, b"1")[1] + 1 for letters in far), default=26)
+            near = int(last[2]) * 27 * 26 <= MAX_SHEET_CELLS  # then columns up to ZZ need no look
+            far = set(re.findall(rb'<c r="([A-Z]{%d,3})[^>]*[^/]>' % (3 if near else 2), xml))
+            width = max((_column(letters) + 1 for letters in far), default=26)
             check_size(
                 self._path, int(last[2]) * width, MAX_SHEET_CELLS, "cells up to a sheet's last row and column"
             )
@@ -88,10 +89,14 @@ class Xlsx:
     def formats(self, sheet: str) -> Formats:
         xml, found = self._sheet(sheet), Formats()
         if styles := {str(place).encode(): how for place, how in enumerate(self._styles) if how}:
-            pattern = _CELL.pattern + rb"""[^>]*?\ss=["'](%s)["']""" % b"|".join(styles)
-            found.shown = {
-                _place(letters, row): styles[style] for letters, row, style in re.findall(pattern, xml)
-            }
+            for style in re.finditer(rb"""s=["'](%s)["']""" % b"|".join(styles), xml):
+                cell = _CELL.match(xml, xml.rfind(b"<", 0, style.start()))
+                if (
+                    cell
+                    and xml[style.start() - 1 : style.start()].isspace()
+                    and b">" not in xml[cell.end() : style.start()]
+                ):
+                    found.shown[_place(*cell.groups())] = styles[style[1]]
         if b"<f" in xml:
             # Programs that can't calculate write no value, or 0 and a request to calculate on opening.
             request = self._book.find("{*}calcPr[@fullCalcOnLoad]") is not None

@@ -1,8 +1,11 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import io
+import os
 import re
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +24,23 @@ def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
         if kind.kind in "OU":
             safe.isetitem(place, [_as_text(value) for value in frame.iloc[:, place].tolist()])
     text = safe.to_csv(index=False, lineterminator="\n")
-    if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale
-        sys.stdout.write(text)
-    else:
-        write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel needs the mark to see UTF-8
+    marked = text if text.isascii() else "\ufeff" + text  # Excel needs the mark to see UTF-8
+    if path is not None:
+        write_text(path, marked)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected to a new file on Windows, it is bound for Excel too. In a pipe, the mark would spoil a name.
+        if sys.stdout.encoding.startswith("cp") and _is_new_file(sys.stdout):
+            text = marked
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale
+    sys.stdout.write(text)
+
+
+def _is_new_file(stream: io.TextIOWrapper) -> bool:
+    with suppress(OSError):
+        status = os.fstat(stream.fileno())
+        return stat.S_ISREG(status.st_mode) and not status.st_size
+    return False
 
 
 def _as_text(value: Any) -> Any:
