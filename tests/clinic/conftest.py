@@ -1,14 +1,18 @@
 import io
+import shutil
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
 from clinics import plans
 
 from riskfit.cli.main import main
+from riskfit.clinic import clock
+from riskfit.clinic.model import Model
 
 
 @pytest.fixture(scope="session")
-def model(tmp_path_factory):
+def fitted(tmp_path_factory):
     """A model of 600 simulated plans that always measures the site SRS."""
     folder = tmp_path_factory.mktemp("fitted")
     frame = plans(600).assign(
@@ -18,6 +22,24 @@ def model(tmp_path_factory):
     words = [folder / "history.csv", "--target=gpr", "--all-measured", "--always-measure=site=srs"]
     assert main(["fit", *map(str, words), "-o", str(folder / "model")]) == 0
     return folder / "model"
+
+
+@pytest.fixture
+def model(fitted, tmp_path_factory):
+    """A copy of it, so that no test sees another's ledger."""
+    return shutil.copytree(fitted, tmp_path_factory.mktemp("copy") / "model")
+
+
+@pytest.fixture
+def go_to(monkeypatch):
+    """Set the clock to a day, or to so many days from the real one."""
+
+    def go(day):
+        day = date.today() + timedelta(day) if isinstance(day, int) else day
+        monkeypatch.setattr(clock, "today", lambda: day)
+        return day
+
+    return go
 
 
 @pytest.fixture
@@ -31,3 +53,12 @@ def triage(riskfit, tmp_path):
         return pd.read_csv(io.StringIO(done.stdout), dtype={"id": str})
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _format_1(request, monkeypatch, tmp_path_factory, go_to):
+    """The released model gets a ledger and grows old, so its tests use a copy, on the day it was fitted."""
+    if "format_1" in request.node.name and hasattr(request.module, "FORMAT_1"):
+        copy = shutil.copytree(request.module.FORMAT_1, tmp_path_factory.mktemp("released") / "format_1")
+        monkeypatch.setattr(request.module, "FORMAT_1", copy)
+        go_to(date.fromisoformat(Model.load(copy / "model").reference.last_date or "2027-01-04"))

@@ -26,3 +26,4 @@ def test_audits_find_a_drop_and_seldom_cry_wolf(clinics, log):
     assert clinics[f"{log}: false alarm in a year"].mean() <= 0.05
     for before in (0, 300):
         assert clinics[f"{log}: 2-point drop found, after {before} good plans"].mean() >= 0.9
+        assert clinics[f"{log}: on one machine, after {before} good plans"].mean() >= 0.9

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import logging
 import sys
 
@@ -15,6 +16,9 @@ COMMANDS = {
     "fit": "fit a triage model to past plans and their measured passing rates",
     "triage": "say which new plans may skip measurement",
     "audit": "check a model against plans measured since it was fitted",
+    "status": "show a model's holds, its next audit and the spot checks without a result",
+    "hold": "stop a model, or one machine, from skipping",
+    "release": "lift holds, with a reason",
     "example": "write simulated files with which to try fit, triage and audit",
     "train": "train, calibrate and score a method (Hydra; see riskfit train --help)",
     "report": "compare all the runs under a folder",
@@ -44,6 +48,8 @@ def main(words: list[str] | None = None) -> int:
     # The libraries make so many lasting objects that collecting garbage takes a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, it may be in a code page that lacks a letter
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("riskfit")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

@@ -2,18 +2,27 @@
 
 import argparse
 import logging
+from contextlib import nullcontext
 from pathlib import Path
 
 from riskfit.cli import options
+from riskfit.cli.encoding import add_encoding
 from riskfit.errors import InputError
+from riskfit.files import staged
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL_DIR", help="the folder that riskfit fit wrote")
+    options.add_model(parser)
     parser.add_argument("plans", type=Path, nargs="+", metavar="PLANS", help="tables, DICOM files or folders")
-    parser.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .xlsx or .html; default: CSV on standard output",
+    )
     parser.add_argument(
         "--spot-check",
         type=float,
@@ -21,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FRACTION",
         help="the share of all plans to measure at random (%(default)s); 1 measures every plan",
     )
+    parser.add_argument("--dry-run", action="store_true", help="record nothing, and skip nothing")
     options.add_id(parser)
+    add_encoding(parser)
     parser.add_argument(
         "--with-patient-id", action="store_true", help="add each patient's ID to the worklist"
     )
@@ -31,21 +42,29 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.spot_check <= 1:
         raise InputError(f"--spot-check is a share from 0 to 1, such as 0.05; got {arguments.spot_check:g}.")
     output = arguments.output
-    options.check_csv_output(
-        output, [*arguments.plans, *arguments.model.glob("*.json"), *arguments.model.glob("*.html")]
-    )
+    options.check_model_output(output, arguments.model, arguments.plans)
 
+    from riskfit.clinic.ledger import Ledger
+    from riskfit.clinic.list_files import write_worklist
     from riskfit.clinic.model import Model
     from riskfit.clinic.worklist import Triage
-    from riskfit.tables import write_csv
 
     model = Model.load(arguments.model)
-    worklist = Triage(model, arguments.spot_check, arguments.id, arguments.with_patient_id).worklist(
-        arguments.plans
-    )
-    write_csv(worklist, output)
-    skipped, spotted = (worklist["decision"] == "skip").sum(), (worklist["spot_check"] == "true").sum()
-    log.info("Measure: %d (spot checks: %d). Skip: %d.", len(worklist) - skipped, spotted, skipped)
+    triage = Triage(model, arguments.spot_check, arguments.id, arguments.with_patient_id, arguments.encoding)
+    plans = triage.judge(arguments.plans)
+    ledger = Ledger.open(arguments.model)  # only now, as a hold may come while the plans are read
+    worklist = triage.worklist(plans, ledger, arguments.dry_run)
+    # The list appears only once it is recorded, and is recorded only if it could be written.
+    with staged(output) if output else nullcontext() as scratch:
+        if scratch:
+            write_worklist(worklist, scratch)
+        if worklist.entry:
+            ledger.record(worklist.entry)
+        if not scratch:
+            write_worklist(worklist, None)
+    log.info("%s%s", worklist.summary(), " A dry run: nothing was recorded." * arguments.dry_run)
+    for hold in worklist.holds:
+        log.warning("HOLD: %s.", hold)
     if not model.certificate.certified:
         log.info("The model is not certified: it %s.", model.certificate.shortfall())
     return 0

@@ -1,27 +1,39 @@
-"""Check a saved model against plans measured since it was fitted."""
+"""Check a saved model against plans measured since it was fitted. docs/audit.md gives the reasoning."""
 
-import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from riskfit.clinic.judge import Verdicts, id_column
+from riskfit.clinic import clock
+from riskfit.clinic.holds import FRESH, LEAST_RESULTS, released
+from riskfit.clinic.ledger import Audited, Hold, Ledger, Listed, among
 from riskfit.clinic.model import Model
-from riskfit.clinic.reference import Comparison
-from riskfit.clinic.sampling import History
+from riskfit.clinic.reference import Comparison, Sketch
+from riskfit.clinic.results import Results
 from riskfit.conformal.risk import failing_needed
-from riskfit.errors import InputError
-from riskfit.tables import Table, find_date
+from riskfit.data.features import folded
+from riskfit.plans.measurement import one_measurement
+from riskfit.tables import Table
+from riskfit.tables.table import listed
 
-log = logging.getLogger(__name__)
-
-# Each of the three checks alarms by chance at most this often: 3.6% in a year of monthly audits.
+# Each of the three statistical checks alarms by chance at most this often: 3.6% in a year of monthly audits.
 _LEVEL = 0.001
 # A long log makes any slight difference significant, so drift must also be large enough to matter.
 _LEAST_DROP = 0.5  # GPR points
+_LEAST_GAP = 1.0  # likewise, for a machine that can be compared only with all machines' past
 _LEAST_SHIFT = 0.15  # in the chance that a new value exceeds a past one; about half a standard deviation
 _LATEST = 100  # plans that are also checked alone, or a long good spell would hide a recent drop
+_GRACE = timedelta(days=7)  # for a spot check's result to reach the log
+_ON_RESULTS = ("results", "misses", "action limit", "features", "measurement")  # the checks of measured plans
+
+
+def action_limit(model: Model) -> float:
+    """AAPM TG-218 pairs a tolerance of 95 with an action limit of 90."""
+    return model.predictor.threshold - 5
 
 
 @dataclass(frozen=True)
@@ -35,8 +47,24 @@ class Misses:
 
 
 @dataclass(frozen=True)
+class Missed:
+    id: str
+    rate: float
+    machine: str
+    date: str | None
+
+
+@dataclass(frozen=True)
+class ActionLimit:
+    alarm: bool
+    limit: float
+    plans: list[str]  # cleared, below the limit, and not released
+
+
+@dataclass(frozen=True)
 class Errors:
     alarm: bool
+    plans: int
     change: float  # in GPR points, against past plans of like score
     latest_change: float
 
@@ -49,87 +77,221 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class SpotChecks:
+    alarm: bool
+    due: int  # cleared by the model, and old enough to have a result
+    missing: list[str]
+    every_plan: bool  # on the latest list was one, as in a trial period
+
+
+@dataclass(frozen=True)
+class Setup:
+    alarm: bool
+    differences: list[str]
+
+
+@dataclass(frozen=True)
 class Audit:
     status: str
     model: str
     plans: int
     miss_bound: float | None
     misses: Misses
-    errors: Errors
+    missed_plans: list[Missed]  # the worst first
+    action_limit: ActionLimit
+    errors: Errors  # of all the machines together; it alarms if any of them does
+    machines: dict[str, Errors]
+    new_machines: list[str]
     features: Drift
+    spot_checks: SpotChecks
+    measurement: Setup
+    released: int  # results that a release took out of some check
+    new_results: int
+    evidence: str | None  # the day up to which this audit vouches for the model
 
 
-def audit(model: Model, table: Table, history: History, target: str, id: str | None) -> Audit:
-    dated = find_date(table)
-    table = _since_fit(model, table.take(np.isfinite(table.rates(target))), dated, history.day_first)
-    if not len(table):
-        raise InputError(f"{table.path} has no result in column '{target}'. Give plans that were measured.")
-    verdicts = Verdicts.of(model, table, id_column(model, table, id))
-    measured = verdicts.lowest(table.rates(target))
-    unbiased = history.unbiased(table, target, verdicts.id_column, dated)
-    if unbiased is not None:
-        unbiased = verdicts.lowest(unbiased)
-    misses, errors = _misses(verdicts, measured, unbiased), _errors(verdicts, measured)
-    features = _features(verdicts, unbiased)
-    status = "alarm" if misses.alarm or errors.alarm or features.alarm else "ok"
-    return Audit(
-        status, model.fingerprint, len(measured), model.certificate.miss_bound, misses, errors, features
+def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
+    """The findings, and the entry that records them with their holds."""
+    checks, plans = _Checks(results, ledger), results.plans
+    machines = checks.machines()
+    errors = checks.errors(machines)
+    misses, limit, features = checks.misses(), checks.action_limit(), checks.features()
+    spot_checks, measurement = checks.spot_checks(), checks.measurement()
+
+    new = checks.tested("results") & ~among(plans["result"], ledger.results(as_evidence=True)) & ~plans["old"]
+    evidence = None
+    if not checks.holds and new.sum() >= LEAST_RESULTS and not plans["held"][new].all():
+        evidence = results.latest_day(new)
+    missed = plans[plans["missed"]].sort_values("rate", kind="stable")
+    found = Audit(
+        status="alarm" if checks.holds else "ok",
+        model=results.model.fingerprint,
+        plans=len(plans),
+        miss_bound=results.model.certificate.miss_bound,
+        misses=misses,
+        missed_plans=[
+            Missed(plan.id, plan.rate, plan.machine, None if pd.isna(plan.day) else f"{plan.day:%Y-%m-%d}")
+            for plan in missed.itertuples()
+        ],
+        action_limit=limit,
+        errors=errors,
+        machines=machines,
+        new_machines=sorted(set(plans["machine"][~plans["known"]])),
+        features=features,
+        spot_checks=spot_checks,
+        measurement=measurement,
+        released=int(among(plans["result"], released(ledger, *_ON_RESULTS)).sum()),
+        new_results=int(new.sum()),
+        evidence=evidence and evidence.isoformat(),
     )
+    unseen = sorted(set(plans["result"]) - ledger.results())
+    return found, Audited(holds=checks.holds, results=unseen, evidence=evidence)
 
 
-def _since_fit(model: Model, table: Table, dated: str | None, day_first: bool | None) -> Table:
-    """In time order, and without the plans that the model was fitted to if later ones are there too."""
-    if dated is None:
-        return table
-    dates = table.dates(dated, day_first)
-    order = np.argsort(dates, kind="stable")
-    old = dates[order].astype("datetime64[D]") <= np.datetime64(model.reference.last_date or "NaT", "D")
-    if old.all():
-        log.warning("warning: no plan is later than the model's own data, on which it looks too good.")
-    elif old.any():
-        log.info("Rows left out as no later than the model's own data: %d.", old.sum())
-        order = order[~old]
-    return table.take(order)
+def _too_many_misses(model: Model, failing: int, missed: int, level: float) -> bool:
+    """The miss test. A model's miss rate has a Beta law, which higher cut-offs only make conservative."""
+    allowed, calibrated = model.certificate.allowed_misses, model.certificate.failing
+    if allowed is None:
+        return False
+    return bool(stats.betabinom.sf(missed - 1, failing, allowed + 1, calibrated - allowed) < level)
 
 
-def _misses(verdicts: Verdicts, measured: np.ndarray, unbiased: np.ndarray | None) -> Misses:
-    """A biased log shows too few misses, never too many. So it may raise the alarm, but gives no estimate."""
-    certificate = verdicts.model.certificate
-    failing = measured < verdicts.model.predictor.threshold
-    missed = failing & verdicts.skips
-    sample = np.ones_like(failing) if unbiased is None else unbiased
-    count, slipped = int(failing[sample].sum()), int(missed[sample].sum())
-    alarm = False
-    if certificate.allowed_misses is not None:
-        rate = certificate.allowed_misses + 1, certificate.failing - certificate.allowed_misses  # its Beta
-        alarm = stats.betabinom.sf(slipped - 1, count, *rate) < _LEVEL
-    enough = unbiased is not None and count >= failing_needed(certificate.alpha)
-    interval = tuple(map(float, stats.binomtest(slipped, count).proportion_ci())) if enough else None
-    plans = None if unbiased is None else int(unbiased.sum())
-    return Misses(bool(alarm), plans, count, slipped, interval, int(missed.sum()))  # type: ignore[arg-type]
+class _Checks:
+    """Each check returns its findings, and adds the holds that they call for."""
 
+    def __init__(self, results: Results, ledger: Ledger) -> None:
+        self.results, self.ledger = results, ledger
+        self.model, self.plans = results.model, results.plans
+        self.holds: list[Hold] = []
 
-def _errors(verdicts: Verdicts, measured: np.ndarray) -> Errors:
-    reference = verdicts.model.reference
-    bands = np.searchsorted(reference.edges, np.where(verdicts.held, -np.inf, verdicts.scores))
-    windows = [
-        Comparison.of(reference.results, measured[-size:], bands[-size:]) for size in (len(bands), _LATEST)
-    ]
-    alarm = any(w.z < stats.norm.ppf(_LEVEL / len(windows)) and w.difference <= -_LEAST_DROP for w in windows)
-    return Errors(bool(alarm), *(round(float(window.difference), 2) for window in windows))
+    def tested(self, *checks: str) -> np.ndarray:
+        """The plans that a statistical check may use: on no new machine, and behind no released alarm."""
+        return self.plans["known"].to_numpy() & ~among(self.plans["result"], released(self.ledger, *checks))
 
+    def _hold(self, check: str, reason: str, plans: np.ndarray, machine: str | None = None) -> None:
+        covers = self.plans["result"][plans].tolist()
+        self.holds.append(
+            Hold(machine=machine, reason=f"an audit found {reason}", check=check, covers=covers)
+        )
 
-def _features(verdicts: Verdicts, unbiased: np.ndarray | None) -> Drift:
-    """Flagged plans against flagged ones, cleared against cleared, and an unbiased sample against all."""
-    past = verdicts.model.reference.features
-    stratifications = [verdicts.skips.astype(int), *([] if unbiased is None else [np.where(unbiased, 2, -1)])]
-    limit = stats.norm.isf(_LEVEL / (2 * len(stratifications) * max(len(past), 1)))
-    drifted = {}
-    for name, values in zip(
-        verdicts.features.numeric, verdicts.features.numbers[verdicts.deciding].T, strict=True
-    ):
-        for strata in stratifications:
-            found = Comparison.of(past[name], values, strata)
-            if abs(found.z) > limit and abs(found.rank) >= _LEAST_SHIFT:
-                drifted[name] = "higher" if found.z > 0 else "lower"
-    return Drift(bool(drifted), drifted, int(verdicts.held.sum()))
+    def _on_running_machines(self) -> np.ndarray:
+        """A machine's own alarm explains its plans, so they need not stop the other machines too."""
+        return ~among(self.plans["machine"], (hold.machine for hold in self.holds if hold.machine))
+
+    def _drop(
+        self, past: list[Sketch], plans: np.ndarray, level: float, least: float = _LEAST_DROP
+    ) -> Errors:
+        rates, bands = (self.plans[name].to_numpy()[plans] for name in ("rate", "band"))
+        windows = [Comparison.of(past, rates[-size:], bands[-size:]) for size in (len(bands), _LATEST)]
+        alarm = any(w.z < stats.norm.ppf(level / len(windows)) and w.difference <= -least for w in windows)
+        return Errors(bool(alarm), len(rates), *(round(float(window.difference), 2) for window in windows))
+
+    def _hold_for_drop(self, drop: Errors, plans: np.ndarray, machine: str | None = None) -> None:
+        points = -min(drop.change, drop.latest_change)
+        self._hold("results", f"passing rates {points:.1f} points lower than in the past", plans, machine)
+
+    def _several_machines(self) -> list[str]:
+        seen = self.model.machines.seen if self.model.machines else []
+        return seen if len(seen) > 1 else []
+
+    def machines(self) -> dict[str, Errors]:
+        """Each against its own past. Together they have half of the results' budget of false alarms."""
+        reference, names, tested = self.model.reference, self._several_machines(), self.tested("results")
+        found = {}
+        for name, key in zip(names, folded(np.array(names, object)), strict=True):
+            plans = tested & (self.plans["machine"] == name).to_numpy()
+            own = reference.machines.get(key, [])
+            enough = sum(sketch.count for sketch in own) >= LEAST_RESULTS
+            past, least = (own, _LEAST_DROP) if enough else (reference.results, _LEAST_GAP)
+            if plans.any():
+                found[name] = self._drop(past, plans, _LEVEL / 2 / len(names), least)
+                if found[name].alarm:
+                    self._hold_for_drop(found[name], plans, name)
+        return found
+
+    def errors(self, machines: dict[str, Errors]) -> Errors:
+        past, tested = self.model.reference.results, self.tested("results")
+        level = _LEVEL / 2 if self._several_machines() else _LEVEL
+        together, alarmed = self._drop(past, tested, level), sum(found.alarm for found in machines.values())
+        # One machine's drop holds that machine. Two at once point to a cause that they all share.
+        rest = self._drop(past, tested & self._on_running_machines(), level) if alarmed == 1 else together
+        if rest.alarm:
+            self._hold_for_drop(rest, tested)
+        return Errors(**asdict(together) | {"alarm": rest.alarm or alarmed > 0})
+
+    def misses(self) -> Misses:
+        """A biased log shows too few misses, never too many. So it may raise the alarm, but gives no estimate."""
+        failing, missed = (self.plans[name].to_numpy() for name in ("failing", "missed"))
+        unbiased, known = self.results.unbiased, self.plans["known"].to_numpy()
+        samples = [known] if unbiased is None or unbiased.all() else [known & unbiased, known]
+
+        def alarms(plans: np.ndarray) -> bool:
+            counts = ((failing[plans & sample].sum(), missed[plans & sample].sum()) for sample in samples)
+            return any(_too_many_misses(self.model, *count, _LEVEL / len(samples)) for count in counts)
+
+        tested = self.tested("misses", "results")
+        alarm, rest = alarms(tested), tested & self._on_running_machines()
+        if alarm and alarms(rest):
+            self._hold(
+                "misses", f"{missed[rest].sum()} of {failing[rest].sum()} failing plans cleared", tested
+            )
+        count, slipped = int(failing[samples[0]].sum()), int(missed[samples[0]].sum())
+        enough = unbiased is not None and count >= failing_needed(self.model.certificate.alpha)
+        interval = tuple(map(float, stats.binomtest(slipped, count).proportion_ci())) if enough else None
+        plans = None if unbiased is None else int(samples[0].sum())
+        return Misses(alarm, plans, count, slipped, interval, int(missed.sum()))  # type: ignore[arg-type]
+
+    def action_limit(self) -> ActionLimit:
+        limit, plans = action_limit(self.model), self.plans
+        bad = (plans["cleared"] & (plans["rate"] < limit)).to_numpy() & self.tested("action limit")
+        if bad.any():
+            named = listed([f"{plan.id} at {plan.rate:g}" for plan in plans[bad].itertuples()], 2)
+            self._hold("action limit", f"cleared plans below the action limit of {limit:g} ({named})", bad)
+        return ActionLimit(bool(bad.any()), limit, plans["id"][bad].tolist())
+
+    def features(self) -> Drift:
+        """Flagged plans against flagged ones, cleared against cleared, and an unbiased sample against all."""
+        past, unbiased, tested = self.model.reference.features, self.results.unbiased, self.tested("features")
+        kinds = [
+            self.plans["cleared"].to_numpy(int),
+            *([] if unbiased is None else [np.where(unbiased, 2, -1)]),
+        ]
+        limit = stats.norm.isf(_LEVEL / (2 * len(kinds) * max(len(past), 1)))
+        drifted = {}
+        for name, values in self.results.features.items():
+            for strata in kinds:
+                found = Comparison.of(past[name], values[tested], strata[tested])
+                if abs(found.z) > limit and abs(found.rank) >= _LEAST_SHIFT:
+                    drifted[name] = "higher" if found.z > 0 else "lower"
+        if drifted:
+            self._hold("features", f"drift in {listed(list(drifted), 3)}", tested)
+        return Drift(bool(drifted), drifted, int(self.plans["held"].sum()))
+
+    def spot_checks(self) -> SpotChecks:
+        """The latest ones are also counted alone, or good years would hide a month in which none was measured."""
+        spots = self.ledger.spot_checks()
+        spots = spots[~among(spots["key"], released(self.ledger, "spot checks"))]
+        if self.plans["day"].notna().any():
+            spots = spots[spots["day"] <= min(pd.Timestamp(clock.today() - _GRACE), self.plans["day"].max())]
+        missing = ~among(spots["key"], self.ledger.measured() | self.results.measured)
+        latest = (spots["day"] > spots["day"].max() - FRESH).to_numpy()
+        alarm = any(part.sum() >= 3 and 5 * part.sum() > len(part) for part in (missing, missing[latest]))
+        if alarm:
+            reason = f"an audit found no result for {missing.sum()} of {len(spots)} cleared spot checks"
+            covers = spots["key"][missing].tolist()
+            self.holds.append(Hold(machine=None, reason=reason, check="spot checks", covers=covers))
+        every_plan = any(all(last.spot_check) for last in self.ledger.of_kind(Listed)[-1:])
+        return SpotChecks(bool(alarm), len(spots), spots["id"][missing].tolist(), every_plan)
+
+    def measurement(self) -> Setup:
+        header = Table.from_frame(pd.DataFrame({self.model.target: [100]}), Path())  # all that format 1 kept
+        ours = self.model.measurement or asdict(one_measurement(header, self.model.target))
+        differences = [
+            f"{name} {theirs}, where the model's is {ours[name]}"
+            for name, theirs in asdict(self.results.measurement).items()
+            if theirs and ours.get(name) and theirs != ours[name]
+        ]
+        plans = ~among(self.plans["result"], released(self.ledger, "measurement"))
+        if alarm := bool(differences and plans.any()):
+            self._hold("measurement", "; ".join(differences), plans)
+        return Setup(alarm, differences)

@@ -1,15 +1,18 @@
 """The daily list: a decision and a reason for every plan given, from tables or DICOM."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from riskfit.clinic import clock
+from riskfit.clinic.holds import InForce, hold_reasons, holds_in_force
 from riskfit.clinic.judge import Verdicts, id_column
+from riskfit.clinic.ledger import Ledger, Listed, among, digests, id_keys
 from riskfit.clinic.model import Model
 from riskfit.clinic.sampling import spot_checks
 from riskfit.data.features import folded
@@ -20,6 +23,23 @@ from riskfit.plans.discovery import NONE_FOUND
 from riskfit.plans.table import definitions_of, feature_frame
 from riskfit.tables import Table, find_patient_id, read_table
 
+_SAME_PLAN = timedelta(days=7)  # for this long, a spot check stays one though its features are corrected
+
+
+@dataclass(frozen=True)
+class Worklist:
+    plans: pd.DataFrame  # the CSV's columns, in the order given
+    machines: np.ndarray
+    holds: list[InForce]
+    entry: Listed | None  # to be recorded before the list is issued; None for a dry run
+
+    def summary(self) -> str:
+        skipped, spotted = (
+            (self.plans["decision"] == "skip").sum(),
+            (self.plans["spot_check"] == "true").sum(),
+        )
+        return f"Measure: {len(self.plans) - skipped} (spot checks: {spotted}). Skip: {skipped}."
+
 
 @dataclass(frozen=True)
 class Triage:
@@ -27,44 +47,76 @@ class Triage:
     spot_check: float
     id: str | None
     with_patient_id: bool
+    encoding: str | None = None
 
-    def worklist(self, paths: Sequence[Path]) -> pd.DataFrame:
+    def judge(self, paths: Sequence[Path]) -> pd.DataFrame:
+        """The model's own verdicts, a row for each plan."""
         parts = []
         for dicom, group in itertools.groupby(paths, is_plan_input):
             alike = list(group)
             parts += [self._from_dicom(alike)] if dicom else [self._from_table(path) for path in alike]
         plans = pd.concat(parts, ignore_index=True)
-        elsewhere = plans["skip"] & plans["key"].isin(plans["key"][~plans["skip"]])
+        elsewhere = plans["skip"] & plans["label_key"].isin(plans["label_key"][~plans["skip"]])
         plans.loc[elsewhere, ["skip", "reason"]] = [
             False,
             "a plan with this ID in another file must be measured",
         ]
+        return plans
+
+    def worklist(self, plans: pd.DataFrame, ledger: Ledger, dry_run: bool = False) -> Worklist:
+        """From `judge`'s verdicts to decisions. Holds, spot checks and a dry run only turn skip into measure."""
+        machines, cleared = plans["machine"].to_numpy(object), plans["skip"].to_numpy(bool)
+        scores = score_keys(plans["score"])
         # With the score, since a name or number that comes up every day would always or never be drawn.
-        spotted = spot_checks(map("{} {:.2f}".format, plans["key"], plans["score"]), self.spot_check)
-        verdict = pd.Series(np.where(plans["skip"], "skip", "measure"))
-        explained = "spot check; the model's own verdict is " + verdict + ", as " + plans["reason"]
-        worklist = pd.DataFrame(
+        drawn = spot_checks(map("{} {}".format, plans["label_key"], scores), self.spot_check)
+        spotted = _as_first_listed(ledger.listings, plans["key"].to_numpy(object), scores, drawn) & (
+            not dry_run
+        )
+        holds = holds_in_force(self.model, ledger)
+        overruled = [
+            np.full(len(plans), "dry run" * dry_run),
+            np.where(spotted, "spot check", ""),
+            np.where(drawn & ~spotted & (not dry_run), "drawn now, but no spot check when first listed", ""),
+            hold_reasons(holds, machines),
+        ]
+        why = pd.Series(["; ".join(filter(None, reasons)) for reasons in zip(*overruled, strict=True)])
+        verdict = pd.Series(np.where(cleared, "skip", "measure"))
+        skipped = cleared & (why == "")
+        frame = pd.DataFrame(
             {
                 "id": plans["id"],
-                "decision": verdict.mask(spotted, "measure"),
-                "reason": plans["reason"].mask(spotted, explained),
+                "decision": np.where(skipped, "skip", "measure"),
+                "reason": plans["reason"].mask(
+                    why != "", why + "; the model's own verdict is " + verdict + ", as " + plans["reason"]
+                ),
                 "score": plans["score"].round(4),
-                "cutoff": round(self.model.predictor.cutoff, 4)
-                if self.model.certificate.certified
-                else np.nan,
+                "cutoff": plans["cutoff"].round(4).where(np.isfinite(plans["cutoff"])),
                 "spot_check": np.where(spotted, "true", "false"),
                 "model": self.model.fingerprint,
-                "date": date.today().isoformat(),
+                "date": clock.today().isoformat(),
             }
         )
+        entry = Listed(
+            id=plans["id"].tolist(),
+            key=plans["key"].tolist(),
+            score=scores.tolist(),
+            machine=machines.tolist(),
+            cleared=cleared.tolist(),
+            spot_check=spotted.tolist(),
+            skipped=skipped.tolist(),
+        )
         shown = ["label", "file", *(["patient_id"] if self.with_patient_id else [])]
-        return worklist.join(plans.filter(shown))
+        return Worklist(frame.join(plans.filter(shown)), machines, holds, None if dry_run else entry)
 
     def _from_table(self, path: Path) -> pd.DataFrame:
-        table = read_table(path, expect=[name for names in self.model.features for name in names])
+        table = read_table(
+            path, expect=[name for names in self.model.features for name in names], encoding=self.encoding
+        )
         verdicts = Verdicts.of(self.model, table, id_column(self.model, table, self.id))
         firsts = table.take(verdicts.first)
-        plans = _judged(verdicts).assign(id=verdicts.ids, key=_keys(verdicts, firsts))
+        plans = _judged(verdicts).assign(
+            id=verdicts.ids, label_key=_labels(verdicts), key=plan_keys(verdicts)
+        )
         if definitions_of(table):  # riskfit wrote these two, with the patient's details masked
             plans = plans.assign(**{name: firsts.text(name) for name in ("label", "file") if table.has(name)})
         if self.with_patient_id and (patient := find_patient_id(table)):
@@ -91,7 +143,9 @@ class Triage:
                 "label": [plan.label for plan in found],
                 "file": [plan.file for plan in found],
                 "patient_id": [plan.private.patient_id for plan in found],
+                "machine": "",
                 "score": np.nan,
+                "cutoff": np.nan,
                 "skip": False,
                 "reason": [f"the plan cannot be read: {plan.refusal}" for plan in found],
             }
@@ -101,15 +155,50 @@ class Triage:
             table = Table.from_frame(feature_frame(found, definitions.per_beam), Path("A DICOM plan"))
             verdicts = Verdicts.of(self.model, table, "id", np.repeat(np.arange(len(read)), sizes))
             plans.update(_judged(verdicts).set_axis(read))
-        return plans.assign(key=folded(plans["id"].to_numpy(object)))
+        ids = plans["id"].to_numpy(object)
+        return plans.assign(label_key=folded(ids), key=id_keys(ids))
 
 
 def _judged(verdicts: Verdicts) -> pd.DataFrame:
-    return pd.DataFrame({"score": verdicts.scores, "skip": verdicts.skips, "reason": verdicts.reasons()})
+    return pd.DataFrame(
+        {
+            "machine": verdicts.machines,
+            "score": verdicts.scores,
+            "cutoff": verdicts.cutoffs if verdicts.model.certificate.certified else np.nan,
+            "skip": verdicts.skips,
+            "reason": verdicts.reasons(),
+        }
+    )
 
 
-def _keys(verdicts: Verdicts, firsts: Table) -> np.ndarray:
+def _as_first_listed(
+    listings: pd.DataFrame, keys: np.ndarray, scores: np.ndarray, drawn: np.ndarray
+) -> np.ndarray:
+    """Which plans are spot checks. No rerun, with whatever share, changes that for a plan already listed."""
+    earlier = listings[among(listings["key"], keys)]
+    first = earlier[earlier["first"]]
+    marks = dict(zip(first["key"] + " " + first["score"], first["spot_check"], strict=True))
+    by_id = earlier.drop_duplicates("key")
+    recent = by_id["key"][by_id["spot_check"] & (by_id["day"] >= np.datetime64(clock.today() - _SAME_PLAN))]
+    fresh = drawn | among(keys, recent)
+    return np.array(list(map(marks.get, keys + " " + scores, fresh)), bool)
+
+
+def _labels(verdicts: Verdicts) -> np.ndarray:
     """The ID, or the features where there is none, so that row order has no say in spot checks."""
-    keys = plan_labels(firsts, verdicts.id_column) if verdicts.id_column else np.full(len(firsts), "", object)
-    keys[keys == ""] = verdicts.features[verdicts.first[keys == ""]].digests().astype(str)
-    return keys
+    firsts, id = verdicts.table.take(verdicts.first), verdicts.id_column
+    labels = plan_labels(firsts, id) if id else np.full(len(firsts), "", object)
+    labels[labels == ""] = verdicts.features[verdicts.first[labels == ""]].digests().astype(str)
+    return labels
+
+
+def plan_keys(verdicts: Verdicts) -> np.ndarray:
+    """What the ledger knows each plan by. The patient's ID is left out, as a list or a log may lack it."""
+    if verdicts.id_column is None:
+        return digests(_labels(verdicts))
+    keys = id_keys(verdicts.table.text(verdicts.id_column)[verdicts.first])
+    return keys if all(keys) else np.where(keys == "", digests(_labels(verdicts)), keys)
+
+
+def score_keys(scores: Iterable[float]) -> np.ndarray:
+    return np.array([f"{score:.2f}" for score in scores], object)

@@ -5,12 +5,14 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import matplotlib as mpl
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#c4261d", "#7a828a"  # told apart with colour blindness too
 
@@ -18,11 +20,14 @@ _STYLE: Any = {
     "text.parse_math": False,  # a `$` in a column name stays text
     "svg.fonttype": "none",
     "svg.hashsalt": "riskfit",
-    "font.size": 10,
+    "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+# A plot is drawn this many inches wide at most, so that its labels can still be read when a phone shrinks it.
+_WIDEST = 5.0
+_TIGHT: Any = {"columnspacing": 1, "handletextpad": 0.4, "handlelength": 1.4}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("riskfit.reports"),
     autoescape=True,
@@ -34,22 +39,43 @@ _TEMPLATES = jinja2.Environment(
 
 @dataclass
 class Plot:
-    axes: Axes
+    axes: "Axes"
     uri: str = ""  # for `<img src>`, once the `with` block has ended
 
 
 @contextmanager
-def plot(width: float = 7.5, height: float = 3.8) -> Iterator[Plot]:
+def plot(width: float = _WIDEST, height: float = 3.8) -> Iterator[Plot]:
     """Draw on `.axes` inside the block; afterwards `.uri` holds the picture."""
+    import matplotlib as mpl  # slow to import, and a printed list has no plot
+    from matplotlib.figure import Figure
+
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(min(width, _WIDEST), height), layout="constrained")
         drawing = Plot(figure.subplots())
         yield drawing
+        _wrap_legend(figure)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     drawing.uri = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def render(template: str, **values: Any) -> str:
-    """Fill a file of `templates/`. Pages extend `page.html`."""
+def _wrap_legend(figure: "Figure") -> None:
+    """Move the legend above the plot, in as many columns as fit."""
+    legend = next(filter(None, [*figure.legends, *(axes.get_legend() for axes in figure.axes)]), None)
+    if legend is None:
+        return
+    handles: Any = legend.legend_handles
+    labels = [text.get_text() for text in legend.get_texts()]
+    for columns in range(min(len(labels), 5), 0, -1):
+        legend.remove()
+        legend = figure.legend(handles, labels, loc="outside upper center", ncols=columns, **_TIGHT)
+        if legend.get_window_extent().width < figure.bbox.width:
+            break
+    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi - 0.3)
+
+
+def render(template: str | Path, **values: Any) -> str:
+    """Fill a file of `templates/`, or the one at a path elsewhere. Pages extend `page.html`."""
+    if isinstance(template, Path):
+        return _TEMPLATES.from_string(template.read_text(encoding="utf-8")).render(values)
     return _TEMPLATES.get_template(template).render(values)

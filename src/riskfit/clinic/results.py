@@ -1,0 +1,132 @@
+"""The measured plans that an audit looks at, each with the model's own verdict."""
+
+import logging
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from riskfit.clinic import clock
+from riskfit.clinic.judge import Verdicts, id_column
+from riskfit.clinic.ledger import Ledger, among, digests, id_keys
+from riskfit.clinic.model import Model
+from riskfit.clinic.sampling import History
+from riskfit.clinic.worklist import plan_keys, score_keys
+from riskfit.data.dates import last_day
+from riskfit.errors import InputError
+from riskfit.plans.measurement import Measurement, one_measurement
+from riskfit.tables import Table, find_date, kinds
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Results:
+    """`plans` has a row for each plan, in time order, and the arrays follow it."""
+
+    model: Model
+    plans: pd.DataFrame
+    features: dict[str, np.ndarray]
+    unbiased: np.ndarray | None  # None if nothing says
+    measurement: Measurement
+    measured: set[str]  # the keys of all the log's plans that have a result, the model's own too
+
+    @classmethod
+    def of(
+        cls, model: Model, ledger: Ledger, whole: Table, history: History, target: str, id: str | None = None
+    ) -> "Results":
+        """`whole` is the log, and `target` its column of passing rates."""
+        dated, id = find_date(whole), id_column(model, whole, id)
+        table = whole.take(np.isfinite(whole.rates(target)))
+        if not len(table):
+            raise InputError(
+                f"{table.path} has no result in column '{target}'. Give plans that were measured."
+            )
+        _check_columns(model, table)
+        days = (
+            np.full(len(table), "NaT", "datetime64[s]")
+            if dated is None
+            else table.dates(dated, history.day_first)
+        )
+        keys = id_keys(table.text(id)) if id else np.full(len(table), "", object)
+        unbiased = history.unbiased(whole, target, id, dated)
+        rows, old = _since_fit(model, days, among(keys, ledger.listings["key"]))
+        if unbiased is not None:
+            unbiased = unbiased[np.isfinite(whole.rates(target))][rows]
+        table = table.take(rows)
+
+        verdicts = Verdicts.of(model, table, id)
+        key, scores, rates = (
+            plan_keys(verdicts),
+            score_keys(verdicts.scores),
+            verdicts.lowest(table.rates(target)),
+        )
+        # A plan that a list cleared stays cleared, whatever this log's other rows or columns make of it.
+        listed = ledger.listings[ledger.listings["cleared"]]
+        cleared = verdicts.skips | among(key + " " + scores, listed["key"] + " " + listed["score"])
+        held, failing = verdicts.held & ~cleared, rates < model.predictor.threshold
+        if held.all() and model.certificate.certified:
+            log.warning(
+                "warning: rules hold back every plan, so this audit shows little: %s.", verdicts.reasons()[0]
+            )
+        plans = pd.DataFrame(
+            {
+                "id": verdicts.ids,
+                "result": key + " " + digests(map("{} {:.3f}".format, scores, rates)),
+                "day": days[rows][verdicts.first].astype("datetime64[D]"),
+                "old": old,
+                "machine": verdicts.machines,
+                "known": among(verdicts.machines, ["", *(model.machines.seen if model.machines else [])]),
+                "site": _sites(table)[verdicts.first],
+                "rate": rates,
+                "band": np.searchsorted(model.reference.edges, np.where(held, -np.inf, verdicts.scores)),
+                "held": held,
+                "cleared": cleared,
+                "failing": failing,
+                "missed": failing & cleared,
+            }
+        )
+        numbers = verdicts.features.numbers[verdicts.deciding].T
+        return cls(
+            model=model,
+            plans=plans,
+            features=dict(zip(verdicts.features.numeric, numbers, strict=True)),
+            unbiased=None if unbiased is None else verdicts.lowest(unbiased),
+            measurement=one_measurement(table, target),
+            measured={*keys, *key},
+        )
+
+    def latest_day(self, plans: np.ndarray) -> date:
+        """Of these results; today if they have no dates."""
+        days = self.plans["day"].to_numpy("datetime64[D]")[plans]
+        return (
+            clock.today() if np.isnat(days).all() else min(date.fromisoformat(last_day(days)), clock.today())
+        )
+
+
+def _check_columns(model: Model, table: Table) -> None:
+    """Without them no plan would be cleared, and an audit of no cleared plan would always pass."""
+    needed = [guard.column for guard in model.guards if guard.required]
+    for name in needed + (model.machines.columns if model.machines else []):
+        if not table.has(name):
+            raise InputError(f"{table.path} has no column '{name}', which the model's verdicts need. Add it.")
+
+
+def _since_fit(model: Model, days: np.ndarray, listed: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The rows in time order, without those that the model was fitted to; or all, and True, if all are such."""
+    order, last = np.argsort(days, kind="stable"), np.datetime64(model.reference.last_date or "NaT", "D")
+    days = days[order].astype("datetime64[D]")
+    old = (days < last) | ((days == last) & ~listed[order])
+    if old.all():
+        log.warning("warning: no plan is later than the model's own data, on which it looks too good.")
+        return order, True
+    if old.any():
+        log.info("Rows left out as no later than the model's own data: %d.", old.sum())
+    return order[~old], False
+
+
+def _sites(table: Table) -> np.ndarray:
+    places = (name for name in table.columns if kinds.is_kind(name, kinds.PLACE))
+    column = next((name for name in places if not kinds.is_kind(name, kinds.MACHINE)), None)
+    return table.text(column) if column else np.full(len(table), "", object)
