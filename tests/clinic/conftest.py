@@ -8,7 +8,6 @@ from clinics import plans
 
 from riskfit.cli.main import main
 from riskfit.clinic import clock
-from riskfit.clinic.model import Model
 
 
 @pytest.fixture(scope="session")
@@ -56,9 +55,9 @@ def triage(riskfit, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _format_1(request, monkeypatch, tmp_path_factory, go_to):
-    """The released model gets a ledger and grows old, so its tests use a copy, on the day it was fitted."""
+def _format_1(request, monkeypatch, tmp_path_factory):
+    """The released model gets a ledger and grows old, so its tests use a copy that stays fresh."""
     if "format_1" in request.node.name and hasattr(request.module, "FORMAT_1"):
         copy = shutil.copytree(request.module.FORMAT_1, tmp_path_factory.mktemp("released") / "format_1")
         monkeypatch.setattr(request.module, "FORMAT_1", copy)
-        go_to(date.fromisoformat(Model.load(copy / "model").reference.last_date or "2027-01-04"))
+        monkeypatch.setattr("riskfit.clinic.holds.FRESH", timedelta(days=100_000))
