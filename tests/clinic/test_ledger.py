@@ -194,7 +194,7 @@ def stop_at(monkeypatch, step, error):
     for owner, name in [(os, "fsync"), (Path, "replace"), (Path, "touch")]:
         monkeypatch.setattr(owner, name, guarded(getattr(owner, name)))
     if isinstance(error, Killed):
-        monkeypatch.setattr(shutil, "rmtree", lambda path: None)
+        monkeypatch.setattr(shutil, "rmtree", lambda path, **options: None)
 
 
 @pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "No space left on device")], ids=repr)

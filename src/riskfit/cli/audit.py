@@ -77,8 +77,8 @@ def run(arguments: argparse.Namespace) -> int:
 
         try:
             write_text(output, audit_page(found, results, holds))
-        except OSError as error:  # which must not hide an alarm's status
-            log.error("error: %s could not be written: %s.", output, error.strerror)
+        except InputError as error:  # which must not hide an alarm's status
+            log.error("error: %s", error)
             return status or 1
     return status
 

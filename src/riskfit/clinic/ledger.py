@@ -19,6 +19,7 @@ from riskfit.clinic.journal import Journal
 from riskfit.clinic.model import CARD
 from riskfit.data.features import folded
 from riskfit.errors import InputError
+from riskfit.files import WriteError
 
 FOLDER = "ledger"
 
@@ -135,9 +136,10 @@ class Ledger:
         try:
             name = self.journal.add(f"{entry.day}_{entry.kind}", entry.model_dump(mode="json"), urgent)
         except OSError as error:
+            cause = error.cause if isinstance(error, WriteError) else error
             outcome = "Measure every plan until it is." if urgent or entry.kind == "list" else ""
             raise InputError(
-                f"The {entry.kind} could not be recorded in {self.journal.folder}: {error.strerror or error}. "
+                f"The {entry.kind} could not be recorded in {self.journal.folder}: {cause.strerror or cause}. "
                 f"Make room or get the right to write there, and run this again. {outcome}".strip()
             ) from None
         self.entries[name] = entry
