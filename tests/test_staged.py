@@ -27,9 +27,11 @@ def failing(code):
 def test_a_full_disk_names_the_output_and_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Path, "write_text", failing(errno.ENOSPC))
-    with pytest.raises(InputError, match=r"^Cannot write model: No space .* Make room") as error:
-        with staged(Path("model")) as scratch:
-            write_text(scratch / "weights.json", "{}")
+    with (
+        pytest.raises(InputError, match=r"^Cannot write model: No space .* Make room") as error,
+        staged(Path("model")) as scratch,
+    ):
+        write_text(scratch / "weights.json", "{}")
     assert not names(tmp_path)
     assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)
 

@@ -60,6 +60,8 @@ def test_spellings_of_a_detector_agree(measurement):
         ("x", "3%/2mm TH 10%", "3%/2mm TH 20%"),
         ("DD(%);DTA(mm)", "3;3", "1;1"),
         ("Dosis [%];Weg [mm]", "3;3", "3;2"),
+        ("Dosis;Abstand", "3;2", "2;2"),
+        ("Доза, %;Расстояние, мм", "3;3", "3;2"),
         ("a;b", "2.0%;2.0 mm", "3.0%;3.0 mm"),
         ("Normierung", "Global", "lokal"),
         ("Threshold (%)", "10", "20"),

@@ -1,11 +1,12 @@
 """What a beam does besides shaping its aperture: whether it treats at all, and what else moves."""
 
 import math
+from itertools import chain
 
 import numpy as np
 
 from riskfit.plans.beam import Refusal
-from riskfit.plans.elements import Item, carried, position_rows
+from riskfit.plans.elements import Item, carried, given_in, position_rows
 
 _IMAGING_TYPES = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 _MOST_IMAGING_MU = 15  # a megavoltage cone-beam CT
@@ -72,8 +73,9 @@ def unseen(beam: Item, points: list[Item], delivered: np.ndarray) -> list[str]:
     if beam.items("ApplicatorSequence"):
         found.append("has a cone or applicator")
     on = np.diff(delivered) > 0
+    restated = given_in(points[1:], chain(*_MOTIONS.values()))  # mostly none
     for part, keywords in _MOTIONS.items():
-        if any(_moves(points, keyword)[on].any() for keyword in keywords):
+        if any(_moves(points, keyword)[on].any() for keyword in restated.intersection(keywords)):
             found.append(f"moves {part} with the beam on")
     if _moves(points, "NominalBeamEnergy").any():
         found.append("changes its energy")

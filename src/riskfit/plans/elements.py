@@ -85,6 +85,12 @@ class Item:
         )
 
 
+def given_in(points: list[Item], keywords: Iterable[str]) -> set[str]:
+    """Those of the keywords that any of the control points has."""
+    tags = set().union(*(point._elements for point in points))
+    return {keyword for keyword in keywords if keyword_dict[keyword] in tags}
+
+
 def carried(points: list[Item], keyword: str) -> np.ndarray:
     """The latest value at each control point; NaN before the first."""
     latest, values = math.nan, []

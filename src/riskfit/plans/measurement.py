@@ -128,7 +128,7 @@ def _few_cells(table: Table, name: str) -> Counter[str]:
     """How often each cell occurs; empty for a column that varies too much to be a setting."""
     if len(set(table.take(slice(200)).text(name))) > 3 * _MOST_SETTINGS:
         return Counter()
-    return Counter(filter(None, table.text(name)))
+    return table.counts(name)
 
 
 def _share(cells: Counter[str], test: Callable[[str], object]) -> float:
@@ -166,13 +166,11 @@ def _halves(table: Table, columns: dict[str, Counter[str]]) -> tuple[list[str], 
         if all(re.fullmatch(r"\d|10|\d\.5", _setting(cell)) for cell in cells)
         and set(map(_setting, cells)) - {"0"}
     ]
-    named, marked = (
-        [[name for name in small if re.search(pattern, words(name))] for pattern in (_DOSE, _DISTANCE)],
-        [
-            [name for name in small if unit in words(f"{name} {next(iter(columns[name]))}").split()]
-            for unit in ("%", "mm")
-        ],
-    )
+    named = [[name for name in small if re.search(pattern, words(name))] for pattern in (_DOSE, _DISTANCE)]
+    marked = [
+        [name for name in small if re.search(unit, f"{words(name)} {next(iter(columns[name]))}")]
+        for unit in (r"[%％]|^dos(e|is)\w*( \d|$)", r"(?<![a-z])(mm|мм)\b")
+    ]
     # Under other names, a percentage counts beside millimetres. Either alone may be a property of the plan.
     beside = [
         (dose, distance)
@@ -231,5 +229,5 @@ def _single(
     )
     raise InputError(
         f"{table.path}: the measured rows differ in '{name}' ({found}). A model takes one set of criteria and "
-        f"one detector. Which is it to be? {cure}."
+        f"one detector. {cure}. If the column is no setting of the measurement, remove it."
     )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 BLANKS = {"", "-", "--", "---", "–", "—", ".", "?", "n/a", "na", "n.a.", "n.a", "n/d", "nan", "null", "<na>"}
 BLANKS |= {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!", "k.a.", "\\n"}
 _DITTO_WORDS = "ditto dito dto. idem Ditto Dito Dto. Idem DITTO DITO IDEM 同上"
-_DITTOS = pa.array(['"', '""', "''", '-"-', "-„-", "-//-", *"”“„″〃»↑", *_DITTO_WORDS.split()])
+_DITTOS = pa.array(['"', '""', "''", '-"-', "-„-", "-//-", *"”“„″〃", *_DITTO_WORDS.split()])
 # A spreadsheet runs a cell that starts with one of =+-@, unless an apostrophe comes first.
 FORMULA_START = r"'*\s*[=+\-@]"
 

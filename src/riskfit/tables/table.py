@@ -3,7 +3,7 @@
 import copy
 import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -99,6 +99,17 @@ class Table:
         """Trimmed strings, "" where blank or N/A."""
         cells = self._cells[self.find(name)]
         return Cells(cells.text.take(self._rows)).strings()
+
+    def counts(self, name: str) -> Counter[str]:
+        """How often each text occurs, blanks aside."""
+        found = pc.value_counts(self._cells[self.find(name)].text.take(self._rows))
+        counts: Counter[str] = Counter()
+        for cell, count in zip(
+            Cells(pa.chunked_array([found.field(0)])).strings(), found.field(1).to_pylist(), strict=True
+        ):
+            counts[cell] += count
+        del counts[""]
+        return counts
 
     def is_numeric(self, name: str) -> bool:
         """Whether at least half of the filled cells are numbers."""
