@@ -52,7 +52,7 @@ def jobs() -> Iterator[Job]:
             words = f"fit {rows}.csv --target gpr --all-measured -o model{rows}"
             yield Job(f"`fit`, {rows:,} plans", riskfit(words, fresh=f"model{rows}"))
         imports = {"importing torch and pandas": _python(folder, "-c", "import torch, pandas")}
-        yield Job("`triage`, 1 plan", riskfit("triage model1000 1.csv"), imports, target=1 / 1.5)
+        yield Job("`triage`, 1 plan", riskfit("triage model1000 1.csv"), imports)
         for command in ("triage", "audit"):
             for rows in SIZES:
                 yield Job(

@@ -52,7 +52,7 @@ def _split(rows: int) -> Job:
     def ours():
         return conformal.split_interval(new[:, 2], conformal.split_margin(known[:, 2], measured, 0.1))
 
-    return Job(f"split CP, {rows:,} rows", ours, {"crepes": crepes, "MAPIE": mapie}, 2, _same_ends)
+    return Job(f"split CP, {rows:,} rows", ours, {"crepes": crepes, "MAPIE": mapie}, _same_ends)
 
 
 def _cqr(rows: int) -> Job:
@@ -66,7 +66,7 @@ def _cqr(rows: int) -> Job:
         margin = conformal.cqr_margin(known[:, 0], known[:, 1], measured, 0.1)
         return conformal.cqr_interval(new[:, 0], new[:, 1], margin)
 
-    return Job(f"CQR, {rows:,} rows", ours, {"MAPIE": mapie}, 2, _same_ends)  # crepes has no CQR
+    return Job(f"CQR, {rows:,} rows", ours, {"MAPIE": mapie}, _same_ends)  # crepes has no CQR
 
 
 def _risk(rows: int) -> Job:
@@ -85,10 +85,10 @@ def _risk(rows: int) -> Job:
         return conformal.skips(new[:, 2], margin, 95).numpy()
 
     def agree(skipped, theirs):
-        """MAPIE searches a grid and pays for it, so it skips a subset. Both must meet the target."""
+        """MAPIE searches a grid and pays for it, so it skips a subset. Both must keep the bound."""
         return skipped[theirs].all() and skipped[results < 95].mean() < 0.11
 
-    return Job(f"risk control, {rows:,} rows", ours, {"MAPIE": mapie}, 20, agree)
+    return Job(f"risk control, {rows:,} rows", ours, {"MAPIE": mapie}, agree)
 
 
 def jobs() -> Iterator[Job]:

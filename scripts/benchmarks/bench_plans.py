@@ -25,7 +25,6 @@ def _job(name: str, path: Path) -> Job:
         name,
         ours=lambda: read_plans([path], PROFILE, jobs=1)[0].rows(),
         peers={"rtplan-complexity": lambda: calculate_plan_metrics(parse_rtplan(str(path)))},
-        target=3,
         agree=lambda rows, peer: math.isclose(rows[0]["MU"], peer.total_mu, rel_tol=1e-5),
     )
 

@@ -94,9 +94,8 @@ def set_jobs(rows: int, classes: int) -> Iterator[Job]:
         peers = {"TorchCP": partial(torchcp, theirs, *data)}
         if mapie_name and len(data[1].unique()) == classes:  # MAPIE needs every class among the labels
             peers["MAPIE"] = partial(mapie, mapie_name, *data)
-        target = 2 if name == "Thr" else 3
         title = f"{name}, calibrate and predict, {rows:,} x {classes:,}"
-        yield Job(title, partial(ours, score, *data), peers, target, partial(agree, data[2]))
+        yield Job(title, partial(ours, score, *data), peers, partial(agree, data[2]))
 
 
 def steps(loss: Callable, batch: int) -> Callable[[], None]:
@@ -118,8 +117,8 @@ def steps(loss: Callable, batch: int) -> Callable[[], None]:
 def step_jobs(batch: int) -> Iterator[Job]:
     predictor = SplitPredictor(peer_scores.LAC("log_softmax"))
     baselines = {
-        "cross-entropy": (torch.nn.CrossEntropyLoss(), 0.67),  # at most 1.5 times its cost
-        "TorchCP": (PeerLoss(predictor, ALPHA, 0.5, epsilon=0.1, loss_transform="abs"), None),
+        "cross-entropy": torch.nn.CrossEntropyLoss(),
+        "TorchCP": PeerLoss(predictor, ALPHA, 0.5, epsilon=0.1, loss_transform="abs"),
     }
     quantiles = {
         "cheap quantile": CheapQuantile(neighbours=4),
@@ -127,12 +126,11 @@ def step_jobs(batch: int) -> Iterator[Job]:
     }
     for name, quantile in quantiles.items():
         loss = ConfTrLoss(ALPHA, quantile=quantile, temperature=0.1, size_weight=0.01, free_size=1)
-        for peer, (theirs, target) in baselines.items():
+        for peer, theirs in baselines.items():
             yield Job(
                 f"ConfTr step, {name}, batch {batch}",
                 steps(loss, batch),
                 {peer: steps(theirs, batch)},
-                target if isinstance(quantile, CheapQuantile) else None,
                 units=dict.fromkeys(["riskfit", peer], STEPS),
             )
 

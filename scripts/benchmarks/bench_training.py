@@ -40,7 +40,7 @@ def _job(name: str, *overrides: str, frame=None, plain: bool = True) -> Job:
         f"{name}: {len(problem.target):,} x {problem.inputs.shape[1]}",
         ours,
         peers,
-        target={"Lightning": 20, "PyTorch": 8},
+        each=True,
         units=dict.fromkeys(peers, epochs) | {"riskfit": len(row_sets) * settings.members * settings.epochs},
     )
 

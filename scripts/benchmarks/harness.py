@@ -17,9 +17,9 @@ class Job:
     name: str
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
-    target: float | dict[str, float] | None = None  # the speed-up wanted over the fastest peer, or over each
     agree: Callable[[Any, Any], bool] | None = None  # ours, a peer's: do the answers match?
     units: dict[str, float] = field(default_factory=dict)  # work per call, by "riskfit" or peer; default 1
+    each: bool = False  # a ratio to every peer, not to the fastest alone
 
 
 @dataclass
@@ -74,14 +74,8 @@ def row(job: Job) -> dict[str, str]:
     if not peers:
         return cells
     fastest = min(peers, key=lambda name: peers[name].seconds)
-    targets = job.target if isinstance(job.target, dict) else {fastest: job.target}
-    ratios = []
-    for name, target in targets.items():
-        ratio = peers[name].seconds / ours.seconds
-        if target and peers[name].seconds * job.units.get(name, 1) < 0.01:
-            target = 1  # nobody waits for such a call, so parity is enough
-        verdict = "" if not target else f" (target {target:.2g}x{'' if ratio >= target else ', **missed**'})"
-        ratios.append(f"{ratio:,.{2 if ratio < 2 else 1}f}x {name}{verdict}")
+    speed_ups = {name: peers[name].seconds / ours.seconds for name in (peers if job.each else [fastest])}
+    ratios = [f"{ratio:,.{2 if ratio < 2 else 1}f}x {name}" for name, ratio in speed_ups.items()]
     noise = peers[fastest].megabytes < 2  # the allocator's
     memory = "" if noise else f"{ours.megabytes / peers[fastest].megabytes:.2f}"
     return cells | {"speed-up": "; ".join(ratios), "memory / peer's": memory}

@@ -13,8 +13,9 @@ from riskfit.conformal.intervals import (
     split_margin,
 )
 from riskfit.conformal.levels import Guarantee, allowed_misses, conformal_rank, failing_needed
+from riskfit.conformal.options import Options
 from riskfit.conformal.rank import conformal_quantile, group_thresholds, step_threshold
-from riskfit.conformal.risk import risk_margin, skips
+from riskfit.conformal.risk import false_negative_cutoff, false_negatives, risk_margin, severity, skips
 from riskfit.conformal.scores import APS, RAPS, SAPS, Thr, TopK
 from riskfit.conformal.sets import SetPredictor, calibrate_sets, class_scores
 from riskfit.conformal.shift import (
@@ -44,6 +45,7 @@ __all__ = [
     "Exact",
     "Guarantee",
     "MonteCarlo",
+    "Options",
     "SetPredictor",
     "SmoothAPS",
     "SmoothThr",
@@ -67,6 +69,8 @@ __all__ = [
     "draw_labels",
     "effective_size",
     "failing_needed",
+    "false_negative_cutoff",
+    "false_negatives",
     "from_counts",
     "from_logits",
     "from_rankings",
@@ -74,6 +78,7 @@ __all__ = [
     "label_shift_weights",
     "risk_margin",
     "risk_threshold",
+    "severity",
     "shift_weights",
     "skipped_threshold",
     "skips",

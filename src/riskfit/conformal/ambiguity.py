@@ -13,11 +13,16 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from riskfit.component import Component, Share
-from riskfit.conformal.rank import Level
+from riskfit.conformal.levels import Level
 from riskfit.conformal.reference import Calibration, Reference, by_rank
 from riskfit.errors import InputError
 
 log = logging.getLogger(__name__)
+
+_PLAIN_ONLY = (
+    "The ECDF correction is not defined by class, by group, over augmentations, or with weights or a "
+    "confidence. Use Monte Carlo labels."
+)
 
 
 def draw_labels(plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
@@ -31,10 +36,16 @@ class Ambiguity(Component, ABC):
     """The `labels` config group: how plausibilities calibrate."""
 
     @abstractmethod
+    def steps(
+        self, scores: Tensor, plausibilities: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        """Positions and sizes for `step_threshold`, from the (n, K) scores of every class."""
+
     def calibrate(
         self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
     ) -> Calibration:
-        """From the (n, K) scores of every class."""
+        positions, sizes = self.steps(scores, plausibilities, rng)
+        return by_rank(positions, alpha, sizes)
 
     def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
         """(n, draws) labels that stand for the plausibilities under the plain rank rule."""
@@ -47,10 +58,10 @@ class Ambiguity(Component, ABC):
 class Voted(Ambiguity):
     """Calibrate on the most plausible class, as if the annotators had agreed."""
 
-    def calibrate(
-        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
-    ) -> Calibration:
-        return by_rank(scores.gather(1, self.labels(plausibilities, 1, rng)), alpha)
+    def steps(
+        self, scores: Tensor, plausibilities: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        return scores.gather(1, self.labels(plausibilities, 1, rng)), None
 
     def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
         return plausibilities.argmax(1, keepdim=True).expand(-1, draws)
@@ -67,21 +78,19 @@ class MonteCarlo(Ambiguity):
 
     draws: PositiveInt
 
-    def calibrate(
-        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
-    ) -> Calibration:
-        return by_rank(scores.gather(1, self.labels(plausibilities, self.draws, rng)), alpha)
+    def steps(
+        self, scores: Tensor, plausibilities: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        return scores.gather(1, self.labels(plausibilities, self.draws, rng)), None
 
 
 class Exact(Ambiguity):
     """The limit of `MonteCarlo` for many draws: weigh each class's score by its plausibility."""
 
-    def calibrate(
-        self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator
-    ) -> Calibration:
-        possible = plausibilities > 0
-        reference = Reference(scores[possible], 1, len(scores) + 1, plausibilities[possible])
-        return Calibration(reference.threshold(alpha), reference)
+    def steps(
+        self, scores: Tensor, plausibilities: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        return scores, plausibilities
 
 
 class ApproximateECDF(Ambiguity):
@@ -93,9 +102,12 @@ class ApproximateECDF(Ambiguity):
         return 0.0
 
     def labels(self, plausibilities: Tensor, draws: int, rng: np.random.Generator) -> Tensor:
-        raise InputError(
-            "The ECDF correction is not defined by class or over augmentations. Use Monte Carlo labels."
-        )
+        raise InputError(_PLAIN_ONLY)
+
+    def steps(
+        self, scores: Tensor, plausibilities: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        raise InputError(_PLAIN_ONLY)
 
     def calibrate(
         self, scores: Tensor, plausibilities: Tensor, alpha: Level, rng: np.random.Generator

@@ -15,6 +15,8 @@ from riskfit.errors import InputError
 
 Values = Any  # a tensor, or whatever `numpy.asarray` takes
 
+BLOCK = 2**17  # cells worked on at a time, so that the temporaries stay in the processor's cache
+
 
 def as_numbers(values: Values, name: str) -> np.ndarray:
     """`values` as an array of real numbers or booleans, without a copy where possible."""

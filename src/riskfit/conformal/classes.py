@@ -1,11 +1,13 @@
 """Class probabilities, labels and plausibilities, checked."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from riskfit.conformal.arrays import Values, as_floats, as_tensor
+from riskfit.conformal.arrays import BLOCK, Values, as_floats, as_tensor
 from riskfit.errors import InputError
 
 Ranking = Sequence[Sequence[int]]  # one annotator's blocks of tied classes, the likeliest first
@@ -13,21 +15,32 @@ Ranking = Sequence[Sequence[int]]  # one annotator's blocks of tied classes, the
 SUM_TOLERANCE = 0.02  # lets rounded and half-precision files through, but not logits or percentages
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _are_distributions(rows: Tensor) -> bool:
+    table: Any = rows.numpy() if rows.is_cpu else rows
+    ones = np.ones(table.shape[1], table.dtype) if rows.is_cpu else rows.new_ones(table.shape[1])
+    step = max(1, BLOCK // len(ones) if rows.is_cpu else len(table))
+    for start in range(0, len(table), step):
+        block = table[start : start + step]
+        sums = block @ ones  # quicker than `sum` on short rows
+        if not (block.min() >= 0 and sums.min() >= 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE):
+            return False
+    return True
+
+
 def as_probabilities(values: Values, name: str = "probabilities") -> Tensor:
     """(n, K) rows that are distributions over the classes, in single or double precision."""
-    rows = as_tensor(values, name).detach()
+    rows = as_tensor(values, name)
+    rows = rows.detach() if rows.requires_grad else rows
     if rows.ndim != 2 or rows.shape[1] < 2:
         raise InputError(
             f"{name} must have shape (examples, classes), with two or more classes; got {tuple(rows.shape)}."
         )
     if rows.dtype not in (torch.float32, torch.float64):
         rows = rows.float()
-    if not len(rows):
+    if _are_distributions(rows):
         return rows
-    sums = rows @ rows.new_ones(rows.shape[1])  # quicker than `sum` on short rows
-    least, most = sums.aminmax()
-    if least.item() >= 1 - SUM_TOLERANCE and most.item() <= 1 + SUM_TOLERANCE and rows.amin().item() >= 0:
-        return rows
+    sums = rows.sum(1)
     as_floats(rows, name)
     negative = (rows < 0).any(1)
     row = int(negative.byte().argmax() if negative.any() else (sums - 1).abs().argmax())
@@ -38,8 +51,8 @@ def as_probabilities(values: Values, name: str = "probabilities") -> Tensor:
     )
 
 
-def as_labels(values: Values, examples: int, classes: int) -> Tensor:
-    """(examples,) class numbers from 0."""
+def as_labels(values: Values, examples: int, classes: int, *, unlabelled: bool = False) -> Tensor:
+    """(examples,) class numbers from 0, and -1 if rows may be `unlabelled`."""
     given = as_tensor(values, "labels")
     if given.shape != (examples,):
         raise InputError(
@@ -51,7 +64,7 @@ def as_labels(values: Values, examples: int, classes: int) -> Tensor:
         raise InputError("labels must be whole class numbers, with none missing.")
     if examples:
         least, most = (bound.item() for bound in labels.aminmax())
-        if least < 0 or most >= classes:
+        if least < -unlabelled or most >= classes:
             raise InputError(
                 f"labels run from {least} to {most}, but there are {classes} classes. "
                 f"Number them from 0 to {classes - 1}."

@@ -10,9 +10,10 @@ import numpy as np
 from torch import Tensor
 
 from riskfit.conformal.arrays import Values, as_array, as_codes, beside, same_shape, vectors
+from riskfit.conformal.groups import split_by_code
 from riskfit.conformal.levels import Level, allowed_misses, exact_level
-from riskfit.conformal.mass import EPSILON, Tail, as_weights, by_weight, weighted_budgets
-from riskfit.conformal.rank import split_by_code, threshold_of
+from riskfit.conformal.mass import EPSILON, Tail, as_weights, by_weight, for_rows, weighted_budgets
+from riskfit.conformal.rank import threshold_of
 from riskfit.errors import InputError
 
 _BLOCK = 2**13  # test rows worked on at a time
@@ -64,7 +65,7 @@ def cross_interval(
     budgets = np.array(allowed_misses(rows, level))
     if weights is not None or test_weights is not None:
         known, new = as_weights(weights, test_weights, rows)
-        new = _for_rows(new, shape)
+        new = for_rows(new, shape)
         if rows and known.min() < known.max():
             masses, budgets = known, weighted_budgets(known, new, level)[0] * (1 - rows * EPSILON)
         else:  # the rule on the numbers n - 1, ..., 0 counts exactly how many may lie above
@@ -131,7 +132,7 @@ def cross_p_values(
             "test_scores must have shape (models, ...), with the scores under each fold's model."
         )
     known, own = as_weights(weights, test_weights, len(values))
-    own, error = _for_rows(own, new.shape[1:]), 0.0
+    own, error = for_rows(own, new.shape[1:]), 0.0
     if known.any() and known.min() == known.max():  # counts are exact
         known, own = np.ones(len(known)), own / known[0]
     elif (known != known.round()).any() or known.sum() > 2**53:
@@ -145,15 +146,3 @@ def cross_p_values(
 def _tails(scores: np.ndarray, folds: Values, models: int, weights: np.ndarray | None) -> list[Tail]:
     members = split_by_code(*as_codes(folds, "folds", len(scores), models))
     return [Tail(scores[rows].astype(float), None if weights is None else weights[rows]) for rows in members]
-
-
-def _for_rows(test_weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Test weights that broadcast to `shape` from its first dimension on."""
-    given = test_weights.shape
-    if len(given) > len(shape) or any(
-        size not in (1, wanted) for size, wanted in zip(given, shape, strict=False)
-    ):
-        raise InputError(
-            f"test_weights has shape {given}, but the test rows have {shape}. Give one for each."
-        )
-    return test_weights.reshape(given + (1,) * (len(shape) - len(given)))

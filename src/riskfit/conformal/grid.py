@@ -6,13 +6,11 @@ import math
 import numpy as np
 from torch import Tensor
 
-from riskfit.conformal.arrays import Values, as_array, as_flags, as_numbers, beside, vectors
+from riskfit.conformal.arrays import BLOCK, Values, as_array, as_flags, as_numbers, beside, vectors
 from riskfit.conformal.levels import Level, allowed_loss, binomial_p, exact_level, share_of_bound
 from riskfit.conformal.mass import Tail, within
 from riskfit.conformal.rank import check_losses
 from riskfit.errors import InputError
-
-_BLOCK = 2**16  # cells checked at a time, which then stay in the processor's cache
 
 
 def risk_threshold(
@@ -37,7 +35,7 @@ def risk_threshold(
             f"got {table.shape}."
         )
     columns = slice(None) if (grid[1:] >= grid[:-1]).all() else order
-    binary, step = confidence is not None, max(1, _BLOCK // len(grid))
+    binary, step = confidence is not None, max(1, BLOCK // len(grid))
     for start in range(0, len(table), step):
         block = table[start : start + step, columns]
         if not (falls := block[:, 1:] <= block[:, :-1]).all():  # NaN fails this too

@@ -47,6 +47,18 @@ def as_weights(weights: Values, test_weights: Values, rows: int) -> tuple[np.nda
     return known, np.minimum(new, 1e200)  # which outweighs all rows just as infinity does
 
 
+def for_rows(test_weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Test weights that broadcast to `shape` from its first dimension on."""
+    given = test_weights.shape
+    if len(given) > len(shape) or any(
+        size not in (1, wanted) for size, wanted in zip(given, shape, strict=False)
+    ):
+        raise InputError(
+            f"test_weights has shape {given}, but the test rows have {shape}. Give one for each."
+        )
+    return test_weights.reshape(given + (1,) * (len(shape) - len(given)))
+
+
 def _simplest(size: float) -> Fraction:
     simple = Fraction(size).limit_denominator(10**6)
     return simple if float(simple) == size else Fraction(size)

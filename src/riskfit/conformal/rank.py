@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from riskfit.conformal.arrays import Values, as_array, as_codes, beside, same_shape, vectors
+from riskfit.conformal.groups import split_by_code
 from riskfit.conformal.levels import Level, allowed_loss, allowed_misses, exact_level, share_of_bound
 from riskfit.conformal.levels import conformal_rank as conformal_rank
 from riskfit.conformal.mass import as_weights, by_budget, by_weight, select
@@ -153,8 +154,10 @@ def threshold_of(
     confidence: Level | None,
     weights: Values = None,
     test_weights: Values = None,
+    *,
+    scratch: bool = False,
 ) -> np.ndarray:
-    """`step_threshold` of checked (n, steps) arrays. `level` is alpha / bound."""
+    """`step_threshold` of checked (n, steps) arrays. `level` is alpha / bound; `scratch` is as in `select`."""
     rows, steps = positions.shape
     if weights is not None or test_weights is not None:
         if confidence is not None:
@@ -163,18 +166,16 @@ def threshold_of(
             )
         return by_weight(positions, sizes, level, bound, *as_weights(weights, test_weights, rows))
     if sizes is None:
-        budget = allowed_loss(rows, level, confidence, binary=steps == bound == 1)
-        return by_budget(positions.ravel(), None, budget * bound * steps)
+        if confidence is None and bound == 1:  # the commonest call, in whole numbers
+            rank = conformal_rank(rows, level, steps)
+        else:
+            budget = allowed_loss(rows, level, confidence, binary=steps == bound == 1)
+            rank = positions.size - math.floor(budget * bound * steps)
+        return select(positions.ravel(), rank, scratch=scratch)
     binary = confidence is not None and bool(((sizes == 0) | (sizes == float(bound))).all())
     return by_budget(
         positions.ravel(), sizes.ravel(), allowed_loss(rows, level, confidence, binary=binary) * bound
     )
-
-
-def split_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
-    """The row numbers of each code, in order."""
-    order = codes.astype(np.min_scalar_type(count)).argsort(kind="stable")  # a radix sort, for small types
-    return np.split(order, np.bincount(codes, minlength=count).cumsum())[:-1]
 
 
 def group_thresholds(

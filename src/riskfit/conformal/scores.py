@@ -13,8 +13,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from riskfit.component import Component
-
-_BLOCK = 2**17  # cells worked on at a time, so that the temporaries stay in the processor's cache
+from riskfit.conformal.arrays import BLOCK
 
 
 class Score(Component, ABC):
@@ -190,7 +189,7 @@ def _at_least(rows: Tensor, least: Tensor) -> Tensor:
 
 def _by_block(work: Callable[..., Tensor], probabilities: Tensor, *columns: Tensor) -> Tensor:
     """`work` over blocks of rows, joined."""
-    step = max(1, (_BLOCK if probabilities.is_cpu else 128 * _BLOCK) // probabilities.shape[1])
+    step = max(1, (BLOCK if probabilities.is_cpu else 128 * BLOCK) // probabilities.shape[1])
     if len(probabilities) <= step:
         return work(probabilities, *columns)
     blocks = zip(*(tensor.split(step) for tensor in (probabilities, *columns)), strict=True)

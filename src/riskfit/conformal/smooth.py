@@ -10,21 +10,34 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from riskfit.component import Component
-from riskfit.conformal.rank import Level, conformal_rank, exact_level
-from riskfit.conformal.sorting import SoftSort
+from riskfit.conformal.levels import Level, conformal_rank, exact_level
+from riskfit.conformal.rank import kth_smallest
+from riskfit.conformal.sorting import SoftSort, soft_mean
 from riskfit.errors import InputError
 
 
-@lru_cache(maxsize=64)  # exact fractions are too slow to redo at every step
-def _place(n: int, alpha: Level) -> int:
-    """The rank rule's place from 0, clamped to the largest score: training needs a finite threshold."""
-    return min(conformal_rank(n, alpha), n) - 1
+@lru_cache(maxsize=4096)  # exact fractions are too slow to redo at every step
+def _depths(n: int, alpha: Level, averaged: bool) -> tuple[int, int]:
+    """Two places to average, counted from 0 at the largest of `n` scores. Training needs a finite threshold."""
+    if not averaged:
+        return (max(n - conformal_rank(n, alpha), 0),) * 2
+    depth = min(exact_level(alpha) * (n + 1) * (n - 1) / n, Fraction(n - 1))
+    return math.floor(depth), math.ceil(depth)
 
 
-@lru_cache(maxsize=64)
-def _published_places(n: int, alpha: Level) -> slice:
-    from_top = min(exact_level(alpha) * (n + 1) * (n - 1) / n, Fraction(n - 1))
-    return slice(n - 1 - math.ceil(from_top), n - math.floor(from_top))
+@lru_cache(maxsize=16)
+def _depth_table(n: int, alpha: Level, averaged: bool, device: torch.device) -> Tensor:
+    """(2, n + 1): `_depths` for every count up to `n`, to look up without reading the count."""
+    with torch.inference_mode(False):  # or a first call there would spoil the cache for training
+        return torch.tensor([_depths(max(count, 1), alpha, averaged) for count in range(n + 1)]).T.to(device)
+
+
+def _mean_nearest(values: Tensor, hard: Tensor, usable: Tensor, neighbours: int) -> Tensor:
+    """The mean of the `usable` (..., n) values that are nearest to (..., 1) `hard`; 0 with none."""
+    distances = (values.detach() - hard).abs_().where(usable, math.inf)
+    nearest = distances.topk(min(neighbours, values.shape[-1]), largest=False, sorted=False).indices
+    chosen = usable.gather(-1, nearest)
+    return values.gather(-1, nearest).where(chosen, 0).sum(-1) / chosen.sum(-1).clamp_(min=1)
 
 
 class SmoothQuantile(Component, ABC):
@@ -32,18 +45,28 @@ class SmoothQuantile(Component, ABC):
     def __call__(self, scores: Tensor, alpha: Level) -> Tensor:
         """The threshold of (n,) scores. Its gradient sums to 1."""
 
+    @abstractmethod
+    def among(self, scores: Tensor, members: Tensor, alpha: Level) -> Tensor:
+        """(C,) thresholds, each of the scores that a column of (n, C) `members` marks. Any number with none."""
+
 
 class SortingQuantile(SmoothQuantile):
-    """The order statistic after a soft sort."""
+    """The order statistic after a soft sort, which is the hard one as `dispersion` falls to 0."""
 
     dispersion: PositiveFloat
     averaged: bool  # the mean of the two places around the level, as in the published runs
 
     def __call__(self, scores: Tensor, alpha: Level) -> Tensor:
-        ordered = SoftSort.of(scores, self.dispersion).apply(scores)
-        if self.averaged:
-            return ordered[_published_places(len(scores), alpha)].mean()
-        return ordered[_place(len(scores), alpha)]
+        n = len(scores)
+        nearer, deeper = _depths(n, alpha, self.averaged)
+        return soft_mean(scores, self.dispersion, slice(n - 1 - deeper, n - nearer))
+
+    def among(self, scores: Tensor, members: Tensor, alpha: Level) -> Tensor:
+        keys = scores[:, None].where(
+            members, scores.detach().amin() - 20 * self.dispersion
+        )  # too low to blend
+        depths = _depth_table(len(scores), alpha, self.averaged, scores.device)[:, members.sum(0)]
+        return SoftSort.of(keys, self.dispersion).apply(keys).gather(0, len(scores) - 1 - depths).mean(0)
 
 
 class CheapQuantile(SmoothQuantile):
@@ -53,9 +76,16 @@ class CheapQuantile(SmoothQuantile):
 
     def __call__(self, scores: Tensor, alpha: Level) -> Tensor:
         fixed = scores.detach()
-        hard = fixed.kthvalue(_place(len(scores), alpha) + 1).values
+        hard = fixed.kthvalue(len(scores) - _depths(len(scores), alpha, False)[0]).values
         nearest = (fixed - hard).abs_().topk(min(self.neighbours, len(scores)), largest=False).indices
         return scores.gather(0, nearest).mean()
+
+    def among(self, scores: Tensor, members: Tensor, alpha: Level) -> Tensor:
+        counts = members.sum(0)
+        ranks = len(scores) - _depth_table(len(scores), alpha, False, scores.device)[0][counts]
+        deepest = _depths(len(scores), alpha, False)[0] + 1
+        hard = kth_smallest(scores.detach().where(members.T, -math.inf), ranks, deepest=deepest)
+        return _mean_nearest(scores.expand(len(counts), -1), hard[:, None], members.T, self.neighbours)
 
 
 def smooth_step_threshold(positions: Tensor, sizes: Tensor | None, alpha: Level, neighbours: int) -> Tensor:
@@ -91,10 +121,7 @@ def smooth_step_threshold(positions: Tensor, sizes: Tensor | None, alpha: Level,
     hard = falling.gather(-1, place.clamp_(max=fixed.shape[-1] - 1))
     hard = hard.minimum(fixed.where(usable, -math.inf).amax(-1, keepdim=True))
     hard = hard.maximum(fixed.where(usable, math.inf).amin(-1, keepdim=True))
-    distances = (fixed - hard).abs_().where(usable, math.inf)
-    nearest = distances.topk(min(neighbours, fixed.shape[-1]), largest=False, sorted=False).indices
-    chosen = usable.gather(-1, nearest)
-    return positions.flatten(-2).gather(-1, nearest).where(chosen, 0).sum(-1) / chosen.sum(-1).clamp_(min=1)
+    return _mean_nearest(positions.flatten(-2), hard, usable, neighbours)
 
 
 class SmoothScore(Component, ABC):
@@ -104,7 +131,7 @@ class SmoothScore(Component, ABC):
 
     @abstractmethod
     def sets(self, logits: Tensor, threshold: Tensor, temperature: float) -> Tensor:
-        """(n, K) memberships between 0 and 1."""
+        """(n, K) memberships between 0 and 1, under one threshold, (1, K) by class or (n, 1) by row."""
 
 
 class SmoothThr(SmoothScore):
@@ -129,6 +156,8 @@ class SmoothAPS(SmoothScore):
 
     def sets(self, logits: Tensor, threshold: Tensor, temperature: float) -> Tensor:
         network, mass = self._mass(logits, own_share=0)
+        if threshold.ndim:  # carried into each row's order
+            threshold = network.apply(threshold.T.expand_as(mass))
         return network.undo(torch.sigmoid((threshold - mass) / temperature)).T
 
     def _mass(self, logits: Tensor, own_share: float) -> tuple[SoftSort, Tensor]:

@@ -106,6 +106,11 @@ class SoftSort:
         return _Blend.apply(self.partners.flip(0), self.weights.flip(0), values)
 
 
+def soft_mean(keys: Tensor, dispersion: float, places: slice) -> Tensor:
+    """The mean of some places of (n,) keys after a soft sort."""
+    return SoftSort.of(keys, dispersion).apply(keys)[places].mean()
+
+
 def soft_permutation(keys: Values, dispersion: float) -> Tensor:
     """The (n, n) matrix P for (n,) keys, so that `P @ keys` is nearly sorted upwards."""
     keys = as_floats(keys, "keys")
