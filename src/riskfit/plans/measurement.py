@@ -220,7 +220,10 @@ def _single(
         return next(iter(kinds), None)
     safe = r"[\d.]{1,4}|[\d.]+%/[\d.]+mm( local)?(, threshold [\d.]+%)?|local|global"
     shown = {kind: kind if re.fullmatch(safe, kind) or _is_detector(kind) else "" for kind in kinds}
-    found = ", ".join(f"{shown[kind] or 'another'} in {count}" for kind, count in kinds.most_common(6))
+    found = ", ".join(
+        f"{shown[kind] or 'another'} in {count} row{'s' * (count > 1)}"
+        for kind, count in kinds.most_common(6)
+    )
     choice = shown[kinds.most_common(1)[0][0]] or "VALUE"
     cure = (
         f'Choose, as in --where "{name}={choice}"'
