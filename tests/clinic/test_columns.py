@@ -33,6 +33,7 @@ def cohort(frame, **choices):
         1 + FAILS * (NOISE[0] > -0.5) * (1 + (NOISE[1] > 0)),  # most failing plans were tried again
         FAILS * (NOISE[0] > -0.5) * (30 + NOISE[1]),  # minutes spent on it
         (LOG.gpr - 2 + NOISE[0] / 2).round(1),  # another criterion
+        (LOG.gpr - 3 + 2 * NOISE[0]).clip(upper=100),  # a noisy one
         (100 - LOG.gpr) * np.sign(NOISE[0]) + NOISE[1] / 5,  # a signed dose difference
         np.where(FAILS, np.nan, NOISE[0]),  # filled in on release
     ],
@@ -149,6 +150,14 @@ def test_machines_in_columns_of_0_and_1(names, found):
     new = pd.DataFrame([[0, 1, 0], [1, 1, 0], [0, 0, 0], [0, None, 0]], columns=names)
     assert machines.of(table_of(new)).tolist() == [names[1], "", "(unmarked)", ""]
     assert machines.seen == sorted(names)
+
+
+def test_numbers_that_may_be_machines_guard_where_no_machine_is_known():
+    frame = LOG.assign(Aparat=[1, 3] * 200)
+    assert (cohort(frame).roles.guards, cohort(frame.drop(columns="machine")).roles.guards) == (
+        {},
+        {"Aparat": True},
+    )
 
 
 def test_a_named_machine_is_a_category_that_compares_across_spellings():

@@ -1,4 +1,4 @@
-"""Columns that are no features, and in which a value that the model never saw means "measure"."""
+"""Columns in which a value that the model never saw means "measure"."""
 
 import hashlib
 import re

@@ -71,7 +71,9 @@ class Model:
 
     @classmethod
     def _of(cls, contents: saved.Contents, fitted_on: date, fingerprint: str) -> "Model":
-        made = contents.definitions
+        made, definitions = contents.definitions, None
+        if made:
+            definitions = Definitions(made.version, MachineProfile(**made.profile), made.per_beam)
         return cls(
             target=contents.target,
             id_column=contents.id_column,
@@ -79,10 +81,10 @@ class Model:
             certificate=Certificate(**dict(contents.certificate)),
             always_measure=[Rule(**dict(rule)) for rule in contents.always_measure],
             guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
-            machines=contents.machines and Machines(**dict(contents.machines)),
-            measurement=contents.measurement and Measurement(**dict(contents.measurement)),
+            machines=Machines(**dict(contents.machines)) if contents.machines else None,
+            measurement=Measurement(**dict(contents.measurement)) if contents.measurement else None,
             scales=contents.scales,
-            definitions=made and Definitions(made.version, MachineProfile(**made.profile), made.per_beam),
+            definitions=definitions,
             data_fingerprint=contents.data_fingerprint,
             predictor=Predictor.model_validate(contents.predictor),
             reference=Reference.model_validate(contents.reference),

@@ -28,6 +28,8 @@ _MOST_BLANK = 0.2
 _LEAST_UNMEASURED = 5
 # Real plan features reached a rank correlation of 0.62 and an AUC of 0.89, and simulated ones 0.71 and 0.95.
 _MOST_CORRELATION, _MOST_AUC = 0.8, 0.96
+_MOST_RATE_CORRELATION = 0.5  # for a column whose values look like passing rates
+_MOST_SIZE_AUC = 0.98  # by the distance from the median, which is a second try
 _CHANCE = 0.001  # that a check stops a table of which no column has to do with the result
 _FEW_NUMBERS = 12
 
@@ -76,6 +78,8 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float,
             aside[name] = "text that follows the result"
     machine = [] if set(later) & set(flags) else roles.machine
     optional = [name for name in aside if name in [*roles.guards, *roles.categorical] and name not in machine]
+    # With no machine in sight, a few whole numbers may be machines, of which a new one lies within the range.
+    coded = [name for name in numeric if not machine and name not in aside and _is_code(known.numbers(name))]
     screened = replace(
         roles,
         numeric=[name for name in roles.numeric if name not in aside],
@@ -83,7 +87,7 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float,
         breakdown=[name for name in roles.breakdown if name not in aside or name in machine],
         set_aside=roles.set_aside | aside,
         machine=machine,
-        guards=roles.guards | dict.fromkeys(optional, False),
+        guards=roles.guards | dict.fromkeys(optional, False) | dict.fromkeys(coded, True),
     )
     if not screened.numeric + screened.categorical:
         raise InputError(
@@ -139,6 +143,11 @@ def _is_identifier(values: np.ndarray) -> bool:
     return bool(long and len(np.unique(values)) > min(MAX_LEVELS, 0.8 * len(values)))  # patients return
 
 
+def _is_code(values: np.ndarray) -> bool:
+    distinct = np.unique(values[np.isfinite(values)])
+    return len(distinct) <= _FEW_NUMBERS and bool((distinct % 1 == 0).all())
+
+
 def _blank_with_result(table: Table, roles: Roles, kept: np.ndarray, names: list[str]) -> list[str]:
     """Rows without any number say nothing: they are plans of which only the ID has been typed."""
     if (~kept).sum() < _LEAST_UNMEASURED:
@@ -177,12 +186,14 @@ def _too_good(values: np.ndarray, ranks: np.ndarray, failing: np.ndarray, chance
             if np.ptp(own) == 0 or np.ptp(ranks[filled]) == 0:
                 continue
             correlation = abs(np.corrcoef(own, ranks[filled])[0, 1])
-            if correlation >= _MOST_CORRELATION and _tail(correlation * math.sqrt(count - 1)) < chance:
+            is_rate = not how and 85 <= np.median(numbers) <= numbers.max() <= 100  # as at another criterion
+            limit = _MOST_RATE_CORRELATION if is_rate else _MOST_CORRELATION
+            if correlation >= limit and _tail(correlation * math.sqrt(count - 1)) < chance:
                 return f"follows the result{how} (rank correlation {correlation:.2f})"
             if 0 < bad < count:
                 excess = abs(own[fails].mean() - own[~fails].mean()) / count  # the AUC less a half
                 spread = math.sqrt((count + 1) / (12 * bad * (count - bad)))
-                if 0.5 + excess >= _MOST_AUC and _tail(excess / spread) < chance:
+                if 0.5 + excess >= (_MOST_SIZE_AUC if how else _MOST_AUC) and _tail(excess / spread) < chance:
                     return f"tells failing plans from passing ones{how} (AUC {0.5 + excess:.2f})"
     codes = pd.factorize(values, use_na_sentinel=False)[0]
     if codes.max() >= _FEW_NUMBERS:  # then what may tell is a blank, or any value but the usual one

@@ -36,7 +36,7 @@ class Roles:
     breakdown: list[str]  # machines and sites, to report results by
     set_aside: dict[str, str]  # column: why it is no feature
     machine: list[str] = field(default_factory=list)  # one column, or a 0/1 column for each machine
-    # Columns that are no features, where a new value means "measure": whether triage needs the column.
+    # Columns where a new value means "measure": whether triage needs the column.
     guards: dict[str, bool] = field(default_factory=dict)
     named: list[str] = field(default_factory=list)  # features that the user vouches for
 
@@ -53,9 +53,9 @@ class Roles:
         lines += [f"Set aside, {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
         if self.machine:
             lines.append(f"Machine: {', '.join(self.machine)}")
-        for needed, when in ((True, "if it is new or missing"), (False, "if it is new")):
+        for needed, when in ((True, "for a new or missing value of"), (False, "for a new value of")):
             if names := [name for name in self.guards if self.guards[name] == needed]:
-                lines.append(f"No features, but a plan is measured {when}: its {', '.join(names)}")
+                lines.append(f"A plan is measured {when}: {', '.join(names)}")
         return "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in lines)
 
 
@@ -221,8 +221,8 @@ def _why_not(table: Table, name: str, target: str) -> str | None:
         return kinds.ROW_NUMBER if counts_up else None
     if table.is_date(name):
         return kinds.WHEN
-    if reason := _why_no_category(table, name):
-        return reason
+    if why := _why_no_category(table, name):
+        return why
     of_measurement = all(is_kind(cell, kinds.MEASUREMENT_CELL) for cell in _levels(table, name))
     return kinds.RESULT if of_measurement else UNKNOWN_TEXT
 
