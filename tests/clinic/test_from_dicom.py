@@ -71,7 +71,7 @@ def test_from_plan_files_to_a_worklist_without_naming_a_patient(clinic, riskfit,
     ):
         assert words in reason
 
-    outputs = [clinic / "features.csv", *(clinic / "model").iterdir()]
+    outputs = [clinic / "features.csv", *(clinic / "model").rglob("*.*")]
     text = (done.stdout + done.stderr + "".join(path.read_text() for path in outputs)).lower()
     assert not [secret for secret in ("quillfeather", "marisol", "mrn77", "19470816") if secret in text]
     assert read(riskfit("triage", clinic / "model", "new", "--with-patient-id")).patient_id[0] == "MRN77500"
