@@ -17,7 +17,6 @@ from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
-from riskfit.plans.measurement import Measurement
 from riskfit.plans.profile import MachineProfile
 from riskfit.plans.table import Definitions
 
@@ -35,7 +34,7 @@ class Model:
     always_measure: list[Rule]
     guards: list[ColumnGuard]
     machines: Machines | None
-    measurement: Measurement | None  # None in a model of format 1
+    measurement: dict[str, str | None] | None  # the detector and criterion; None in a model of format 1
     scales: dict[str, Scale]  # by feature
     definitions: Definitions | None  # where `riskfit features` made the table
     data_fingerprint: str
@@ -82,7 +81,7 @@ class Model:
             always_measure=[Rule(**dict(rule)) for rule in contents.always_measure],
             guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
             machines=Machines(**dict(contents.machines)) if contents.machines else None,
-            measurement=Measurement(**dict(contents.measurement)) if contents.measurement else None,
+            measurement=dict(contents.measurement) if contents.measurement else None,
             scales=contents.scales,
             definitions=definitions,
             data_fingerprint=contents.data_fingerprint,

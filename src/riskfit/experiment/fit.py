@@ -1,6 +1,6 @@
 """`riskfit fit`: the interval pipeline, with one more predictor that is fitted on every plan and saved."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
         always_measure=rules,
         guards=column_guards(cohort.table, cohort.roles, rules, cohort.fingerprint),
         machines=machines,
-        measurement=one_measurement(cohort.table, cohort.roles.target),
+        measurement=asdict(one_measurement(cohort.table, cohort.roles.target)),
         scales=scales_of(dict(zip(cohort.features.numeric, cohort.features.numbers.T, strict=True))),
         fitted_on=date.today(),
         definitions=definitions,
