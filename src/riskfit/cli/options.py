@@ -57,7 +57,7 @@ def add_id(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_history(parser: argparse.ArgumentParser) -> None:
+def add_history(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group(
         "which plans are an unbiased sample",
         "The ledger says it once there are lists. So does a spot_check column: yes or no since triage began, "
@@ -78,6 +78,7 @@ def add_history(parser: argparse.ArgumentParser) -> None:
         help="old worklists, or folders of them, which say which plans were spot checks",
     )
     add_date_order(parser)
+    return group
 
 
 def add_date_order(parser: argparse._ActionsContainer) -> None:

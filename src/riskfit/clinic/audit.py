@@ -24,7 +24,8 @@ from riskfit.tables.table import listed
 _LEVEL = 0.001
 # A long log makes any slight difference significant, so drift must also be large enough to matter.
 _LEAST_DROP = 0.5  # GPR points
-_LEAST_GAP = 1.0  # likewise, for a machine that can be compared only with all machines' past
+_TYPICAL_DROP = 2.0  # the drop that the test of results is best at finding
+_LEAST_GAP = 1.0  # the least drop for a machine that can be compared only with all machines' past
 _LEAST_SHIFT = 0.15  # in the chance that a new value exceeds a past one; about half a standard deviation
 _LATEST = 100  # plans that are also checked alone, or a long good spell would hide a recent drop
 _GRACE = timedelta(days=7)  # for a spot check's result to reach the log
@@ -182,7 +183,9 @@ class _Checks:
         self, past: list[Sketch], plans: np.ndarray, level: float, least: float = _LEAST_DROP
     ) -> Errors:
         rates, bands = (self.plans[name].to_numpy()[plans] for name in ("rate", "band"))
-        windows = [Comparison.of(past, rates[-size:], bands[-size:]) for size in (len(bands), _LATEST)]
+        windows = [
+            Comparison.of(past, rates[-size:], bands[-size:], _TYPICAL_DROP) for size in (len(bands), _LATEST)
+        ]
         alarm = any(w.z < stats.norm.ppf(level / len(windows)) and w.difference <= -least for w in windows)
         return Errors(bool(alarm), len(rates), *(round(float(window.difference), 2) for window in windows))
 

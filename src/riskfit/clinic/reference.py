@@ -37,6 +37,11 @@ class Sketch(Component):
         tied = means.clip(values[ends[:-1]], values[ends[1:] - 1])  # rounding must not break a tie at 100
         return cls(count=len(values), mean=values.mean(), quantiles=tied)
 
+    def rank(self, values: np.ndarray) -> float:
+        """The chance that one of `values` exceeds one of the sample, less a half. A tie counts half."""
+        twice = sum(np.searchsorted(self.quantiles, values, side).mean() for side in ("left", "right"))
+        return float(twice / (2 * len(self.quantiles)) - 0.5)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -45,19 +50,30 @@ class Comparison:
     difference: float  # of the means, within strata
 
     @classmethod
-    def of(cls, past: Sequence[Sketch], values: np.ndarray, strata: np.ndarray) -> "Comparison":
-        excess = variance = difference = total = 0.0
+    def of(
+        cls, past: Sequence[Sketch], values: np.ndarray, strata: np.ndarray, drop: float | None = None
+    ) -> "Comparison":
+        """`strata` has each value's place in `past`.
+
+        A stratum weighs by its precision, as in van Elteren's test, and by how far a `drop` of that size would
+        move its ranks. No weight depends on the new values, so the test keeps its level.
+        """
+        weighted = variance = excess = difference = total = 0.0
         for stratum, sketch in enumerate(past):
-            new, points = values[(strata == stratum) & np.isfinite(values)], len(sketch.quantiles)
-            if sketch.count:
-                twice = sum(np.searchsorted(sketch.quantiles, new, side).sum() for side in ("left", "right"))
-                excess += twice / (2 * points) - len(new) / 2
-                coarse = 1 + 2 / points**2  # a rank among few points varies more: among one, it is a sign
-                variance += coarse * len(new) * (sketch.count + len(new) + 1) / (12 * sketch.count)
-                difference += (new - sketch.mean).sum()
-                total += len(new)
+            new = values[(strata == stratum) & np.isfinite(values)]
+            if not (sketch.count and len(new)):
+                continue
+            coarse = 1 + 2 / len(sketch.quantiles) ** 2  # among few points a rank varies more
+            spread = coarse * (sketch.count + len(new) + 1) / (12 * sketch.count * len(new))
+            effect = 1.0 if drop is None else -sketch.rank(sketch.quantiles - drop)
+            rank = sketch.rank(new)
+            weighted += effect * rank / spread
+            variance += effect**2 / spread
+            excess += rank * len(new)
+            difference += (new - sketch.mean).sum()
+            total += len(new)
         return (
-            cls(excess / math.sqrt(variance), excess / total, difference / total) if total else cls(0, 0, 0)
+            cls(weighted / math.sqrt(variance), excess / total, difference / total) if total else cls(0, 0, 0)
         )
 
 

@@ -122,14 +122,19 @@ class History:
         days = readable_dates(table, roles.date, self.day_first)
         if days is not None and not np.isnat(days[~unbiased]).all():
             began.append(np.nanmin(days[~unbiased]).item())
-        holds = [
+        start = Start(triage_began=min(filter(None, began), default=None), earlier_holds=self._holds())
+        Ledger.open(folder).record(start)
+
+    def _holds(self) -> list[str]:
+        return [
             f"{ledger.journal.folder.parent.name}, {hold}"
             for ledger in self.ledgers
             for hold in recorded_holds(ledger)
         ]
-        start = Start(triage_began=min(filter(None, began), default=None), earlier_holds=holds)
-        Ledger.open(folder).record(start)
-        for hold in holds:
+
+    def warn_of_holds(self, folder: Path) -> None:
+        """On the models that the new one in `folder` replaces."""
+        for hold in (holds := self._holds()):
             log.warning("warning: in %s.", hold)
         if holds:
             log.warning(
