@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -18,6 +19,7 @@ from clinics import plans
 
 from riskfit.cli.main import main
 from riskfit.clinic.holds import recorded_holds
+from riskfit.clinic.journal import Journal
 from riskfit.clinic.ledger import Held, Hold, Ledger, Listed
 
 NO_SPOTS = "--spot-check=0"
@@ -173,6 +175,21 @@ def test_people_writing_at_once_lose_nothing(model, riskfit):
         holds = [Held(holds=[Hold(machine=None, reason=str(number))]) for number in range(16)]
         list(pool.map(Ledger.record, ledgers, holds))
     assert sorted(hold.reason for hold in recorded_holds(Ledger.open(model))) == sorted(map(str, range(16)))
+
+
+def test_processes_that_write_at_once_and_are_killed_lose_nothing(tmp_path):
+    code = (
+        "import pathlib, sys; from riskfit.clinic.journal import Journal\n"
+        "while True: print(Journal.read(pathlib.Path(sys.argv[1])).add('list', {'x': 'y' * 9999}), flush=True)"
+    )
+    command = [sys.executable, "-c", code, tmp_path]
+    writers, issued = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)], []
+    for writer in writers:
+        issued += [writer.stdout.readline().strip() for _ in range(20)]
+        writer.kill()
+        issued += writer.communicate()[0].split()
+    journal = Journal.read(tmp_path)
+    assert not journal.damage and set(issued) <= journal.entries.keys() and len(set(issued)) >= 60
 
 
 class Killed(BaseException):

@@ -27,7 +27,7 @@ _LEAST_DROP = 0.5  # GPR points
 _TYPICAL_DROP = 2.0  # the drop that the test of results is best at finding
 _LEAST_GAP = 1.0  # the least drop for a machine that can be compared only with all machines' past
 _LEAST_SHIFT = 0.15  # in the chance that a new value exceeds a past one; about half a standard deviation
-_LATEST = 100  # plans that are also checked alone, or a long good spell would hide a recent drop
+_LATEST = (100, 30)  # plans that are also checked alone, or a long good spell would hide a recent drop
 _GRACE = timedelta(days=7)  # for a spot check's result to reach the log
 _ON_RESULTS = ("results", "misses", "action limit", "features", "measurement")  # the checks of measured plans
 
@@ -184,10 +184,12 @@ class _Checks:
     ) -> Errors:
         rates, bands = (self.plans[name].to_numpy()[plans] for name in ("rate", "band"))
         windows = [
-            Comparison.of(past, rates[-size:], bands[-size:], _TYPICAL_DROP) for size in (len(bands), _LATEST)
+            Comparison.of(past, rates[-size:], bands[-size:], _TYPICAL_DROP)
+            for size in (len(bands), *_LATEST)
         ]
-        alarm = any(w.z < stats.norm.ppf(level / len(windows)) and w.difference <= -least for w in windows)
-        return Errors(bool(alarm), len(rates), *(round(float(window.difference), 2) for window in windows))
+        alarms = [w.z < stats.norm.ppf(level / len(windows)) and w.difference <= -least for w in windows]
+        latest = windows[2] if alarms[2] else windows[1]
+        return Errors(any(alarms), len(rates), *(round(float(w.difference), 2) for w in (windows[0], latest)))
 
     def _hold_for_drop(self, drop: Errors, plans: np.ndarray, machine: str | None = None) -> None:
         points = -min(drop.change, drop.latest_change)

@@ -21,7 +21,7 @@ from typing import Any
 from riskfit.files import staged
 
 _NAME = re.compile(r"(?P<title>(?P<number>\d+)_.+)_(?P<checksum>[0-9a-f]{16})\.json")
-_RECEIPT = ".receipt"
+RECEIPT = ".receipt"
 _LITTER = re.compile(r"(?i)\..*|thumbs\.db|desktop\.ini")  # a write in progress, or a file browser's own
 
 
@@ -42,9 +42,9 @@ class Journal:
             return journal
         except OSError:
             return cls(folder, {}, {folder.name: "unreadable"}, 0)
-        receipts = {name for name in files if name.endswith(_RECEIPT)}
+        receipts = {name for name in files if name.endswith(RECEIPT)}
         journal.damage = {name: "changed" for name in receipts if files[name].stat().st_size}
-        names = (files.keys() - receipts) | {name.removesuffix(_RECEIPT) + ".json" for name in receipts}
+        names = (files.keys() - receipts) | {name.removesuffix(RECEIPT) + ".json" for name in receipts}
         for name in sorted(names, key=lambda name: (_number(name), name)):
             journal._load(name)
             journal.last = _number(name)
@@ -69,13 +69,13 @@ class Journal:
         path = self.folder / f"{title}_{_checksum(title, content)}.json"
         self.folder.mkdir(exist_ok=True)
         if urgent:
-            path.with_suffix(_RECEIPT).touch()
+            path.with_suffix(RECEIPT).touch()
         with staged(path) as scratch, scratch.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())  # a network drive may report a full disk only now
         if not urgent:
-            path.with_suffix(_RECEIPT).touch()
+            path.with_suffix(RECEIPT).touch()
         self.entries[path.name], self.last = entry, self.last + 1
         return path.name
 

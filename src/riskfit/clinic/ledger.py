@@ -107,15 +107,17 @@ class Ledger:
     @classmethod
     def open(cls, folder: Path) -> "Ledger":
         """`folder` is the model's. Damage is noted, not raised."""
+        journal = Journal.read(folder / FOLDER)
         try:
             card = json.loads((folder / CARD).read_bytes())
             model, fitted_on = card["fingerprint"], date.fromisoformat(card["fitted_on"])
             started = card["format"] > 99  # earlier models start theirs with their first entry
         except (OSError, ValueError, LookupError, TypeError):
-            raise InputError(
-                f"{folder} is not a model, or its {CARD} is damaged. Give a folder that riskfit fit wrote."
-            ) from None
-        ledger = cls(Journal.read(folder / FOLDER), model, fitted_on, {})
+            if not journal.entries:
+                raise InputError(f"{folder} is not a model. Give a folder that riskfit fit wrote.") from None
+            # The fit that replaces a damaged model still needs its lists.
+            model, fitted_on, started = next(iter(journal.entries.values())).get("model"), date.min, False
+        ledger = cls(journal, model, fitted_on, {})
         for name, content in ledger.journal.entries.items():
             try:
                 entry = _ENTRY.validate_python(content)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from riskfit.clinic import clock
 from riskfit.clinic.holds import recorded_holds
+from riskfit.clinic.journal import RECEIPT
 from riskfit.clinic.ledger import FOLDER, Ledger, Start, among, id_keys
 from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
@@ -43,13 +44,9 @@ def spot_checks(keys: Iterable[str], share: float) -> np.ndarray:
 
 def earlier_ledgers(output: Path, named: Sequence[Path]) -> list[Ledger]:
     """The ledgers that a fit reads: those of the models beside its output, and of the `named` ones."""
-    beside = [ledger.parent for ledger in sorted(output.absolute().parent.glob(f"*/{FOLDER}"))]
-    folders = {folder.resolve(): folder for folder in [*filter(_is_model, beside), *named]}
-    return [Ledger.open(folder) for folder in folders.values()]
-
-
-def _is_model(folder: Path) -> bool:
-    return any((folder / FOLDER).glob("*.receipt")) or (folder / "model.json").exists()
+    ledgers = sorted(output.absolute().parent.glob(f"*/{FOLDER}"))
+    beside = [ledger.parent for ledger in ledgers if any(ledger.glob(f"*{RECEIPT}"))]
+    return [Ledger.open(folder) for folder in {each.resolve(): each for each in [*beside, *named]}.values()]
 
 
 @dataclass(frozen=True)
