@@ -4,10 +4,13 @@ import ctypes
 import gc
 import re
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+TURNS_S = 2.0
 
 
 @dataclass
@@ -58,16 +61,23 @@ def measure(call: Callable[[], Any], budget: float = 2.0) -> Cost:
     return Cost(min(times), answer.megabytes if isinstance(answer, Peak) else megabytes, answer)
 
 
-def row(job: Job) -> dict[str, str]:
-    def cost(name: str, call: Callable[[], Any]) -> Cost:
-        measured = measure(call)
-        measured.seconds /= job.units.get(name, 1)
-        return measured
+def _costs(calls: dict[str, Callable[[], Any]]) -> dict[str, Cost]:
+    """`measure` of each. Quick calls are then timed in turns, so that a slow spell of the machine hits all."""
+    costs = {name: measure(call) for name, call in calls.items()}
+    quick, end = [name for name in calls if costs[name].seconds < 0.3], time.perf_counter() + TURNS_S
+    while len(quick) > 1 and time.perf_counter() < end:
+        for name in quick:
+            costs[name].seconds = min(costs[name].seconds, *timeit.repeat(calls[name], number=1, repeat=3))
+    return costs
 
-    ours = cost("riskfit", job.ours)
+
+def row(job: Job) -> dict[str, str]:
+    peers = _costs({"riskfit": job.ours, **job.peers})
+    for name, cost in peers.items():
+        cost.seconds /= job.units.get(name, 1)
+    ours = peers.pop("riskfit")
     took = f"{ours.seconds:.1f} s" if ours.seconds >= 0.9995 else f"{ours.seconds * 1e3:.3g} ms"
     cells = {"job": job.name, "riskfit": f"{took}, {ours.megabytes:.0f} MB"}
-    peers = {name: cost(name, call) for name, call in job.peers.items()}
     for name, peer in peers.items():
         if job.agree and not job.agree(ours.answer, peer.answer):
             raise SystemExit(f"{job.name}: riskfit and {name} disagree, so their times are not comparable.")

@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from riskfit.conformal import APS, RAPS, Thr, calibrate_sets
+from riskfit.conformal import APS, RAPS, SAPS, Thr, TopK, calibrate_sets
 from riskfit.conformal.rank import conformal_quantile, conformal_rank
 from riskfit.errors import InputError
 
-SCORES = [Thr(), APS(randomised=True), RAPS(randomised=True, penalty=0.05, free_classes=1)]
+SCORES = [
+    Thr(),
+    APS(randomised=True),
+    RAPS(randomised=True, penalty=0.05, free_classes=1),
+    SAPS(randomised=True, penalty=0.2),
+    TopK(randomised=True),
+]
 ROWS, LABELS = np.full((20, 4), 0.25), np.arange(20) % 4
 
 

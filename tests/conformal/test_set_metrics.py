@@ -40,3 +40,10 @@ def test_batches_add_up():
 def test_bad_input_is_refused(sets, labels, message):
     with pytest.raises(InputError, match=message):
         set_metrics(sets, labels)
+
+
+def test_many_classes_are_counted_in_blocks_and_confusion_is_optional():
+    sets, labels = torch.ones(1500, 1000, dtype=torch.bool).tril(), torch.arange(1500) % 1000
+    full, lean = set_metrics(sets, labels), set_metrics(sets, labels, confusion=False)
+    assert [full["confusion"].sum(), full.pop("confusion").trace()] == pytest.approx([667, 1])
+    torch.testing.assert_close(lean, full)

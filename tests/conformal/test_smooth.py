@@ -11,9 +11,10 @@ from riskfit.conformal import (
     SmoothThr,
     SortingQuantile,
     calibrate_sets,
+    smooth_step_threshold,
     soft_permutation,
 )
-from riskfit.conformal.rank import conformal_quantile
+from riskfit.conformal.rank import conformal_quantile, kth_smallest
 from riskfit.conformal.sorting import SoftSort, wiring
 from riskfit.errors import InputError
 
@@ -159,3 +160,71 @@ def test_half_precision_logits_train_after_an_inference_pass():
 def test_bad_input_is_refused(changes, logits, labels, message):
     with pytest.raises(InputError, match=message):
         make_loss(**changes)(logits, torch.tensor(labels))
+
+
+@pytest.mark.parametrize(
+    "quantile", [*SHARP, QUANTILES[0], SortingQuantile(dispersion=1e-7, averaged=True)], ids=repr
+)
+def test_a_quantile_among_members_is_that_of_the_members_alone(quantile):
+    scores, members = normal(40), torch.arange(40)[:, None] % torch.tensor([1, 2, 7, 50]) == 0
+    expected = [quantile(scores[column], 0.2).item() for column in members.T]
+    assert quantile.among(scores, members, 0.2).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("quantile", QUANTILES, ids=repr)
+@pytest.mark.parametrize("score", [SmoothThr(), SmoothAPS(dispersion=0.5, randomised=False)], ids=repr)
+def test_one_group_is_no_groups_and_each_form_has_an_exact_gradient(quantile, score):
+    options = {
+        "quantile": quantile,
+        "score": score,
+        "loss_matrix": torch.eye(3) + 0.2,
+        "class_weights": [1, 2, 3],
+    }
+    loss, by_class = make_loss(0.3, **options), make_loss(0.3, per_class=True, **options)
+    logits, labels = normal(13, 3).requires_grad_(), torch.arange(13) % 3
+    torch.testing.assert_close(loss.terms(logits, labels, torch.full((13,), 7)), loss.terms(logits, labels))
+    some = torch.arange(13) % 3 - 1  # class 2 has no row
+    assert torch.autograd.gradcheck(
+        lambda z: by_class(z, some) + loss(z, some, labels // 2), logits, fast_mode=True
+    )
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+@pytest.mark.parametrize("smooth", [SmoothThr(), SmoothAPS(dispersion=1e-9, randomised=False)], ids=repr)
+def test_sharp_sets_by_class_or_group_have_the_size_of_hard_ones(smooth, per_class):
+    logits, labels = normal(120, 4), torch.arange(120) % 4
+    seen, new = (None, None) if per_class else (torch.arange(120) % 3).chunk(2)
+    loss = make_loss(0.4, quantile=SHARP[0], score=smooth, temperature=1e-9, free_size=0, per_class=per_class)
+    size = loss.terms(logits, labels, None if per_class else torch.cat([seen, new]))["size"]
+    hard, rows = APS(randomised=False) if isinstance(smooth, SmoothAPS) else None, logits.softmax(1)
+    sets = calibrate_sets(rows[:60], labels[:60], 0.4, score=hard, per_class=per_class, by=seen).predict(
+        rows[60:], by=new
+    )
+    assert size.item() == pytest.approx(sets.sum().item() / 60)
+
+
+def test_unlabelled_rows_enter_the_size_term_only():
+    loss, logits, labels = make_loss(loss_matrix=torch.eye(3)), normal(30, 3), torch.arange(30) % 3
+    alone, mixed = (
+        loss.terms(logits[10:], labels[10:]),
+        loss.terms(logits, labels.where(torch.arange(30) >= 10, -1)),
+    )
+    assert [mixed[key].item() for key in ("class", "threshold")] == pytest.approx(
+        [alone["class"].item(), alone["threshold"].item()]
+    )
+    extra = (SmoothThr().sets(logits[:10], alone["threshold"], 1).sum(1) - 1).relu().mean()
+    assert mixed["size"] == pytest.approx((alone["size"] + extra) / 2)
+    assert mixed["loss"].exp() == pytest.approx(mixed["class"] + 0.5 * mixed["size"])
+    loss(logits.requires_grad_(), torch.full((30,), -1)).backward()
+    assert not logits.grad.any()
+
+
+@pytest.mark.parametrize("quantile", QUANTILES, ids=repr)
+def test_a_training_step_reads_no_value_off_the_cpu(quantile):
+    """Tensors on the meta device have no values, so any read would raise."""
+    logits, labels = torch.empty(40, 3, device="meta"), torch.empty(40, dtype=torch.long, device="meta")
+    for per_class, groups in ((False, None), (True, None), (False, labels)):
+        loss = make_loss(quantile=quantile, per_class=per_class, loss_matrix=torch.eye(3)).to("meta")
+        assert loss(logits, labels, groups).is_meta
+    assert smooth_step_threshold(logits, logits, 0.1, 3).is_meta
+    assert kth_smallest(logits, labels, deepest=2).shape == kth_smallest(logits, 2).shape == (40,)

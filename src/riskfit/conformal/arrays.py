@@ -16,6 +16,7 @@ from riskfit.errors import InputError
 Values = Any  # a tensor, or whatever `numpy.asarray` takes
 
 BLOCK = 2**17  # cells worked on at a time, so that the temporaries stay in the processor's cache
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def as_numbers(values: Values, name: str) -> np.ndarray:
@@ -36,12 +37,22 @@ def as_numbers(values: Values, name: str) -> np.ndarray:
     return values
 
 
+def is_plain(values: Values) -> bool:
+    """Whether `values` is a vector of floats that needs no more checks: finite, and too small to overflow."""
+    return (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and values.dtype in _FLOATS
+        and math.isfinite(np.vdot(values, values))
+    )
+
+
 def as_array(values: Values, name: str, *, infinite: bool = False) -> np.ndarray:
     """`values` as a floating-point array that holds no NaN, and no infinity unless that is allowed."""
     array = as_numbers(values, name)
     if array.dtype.kind != "f":
         return array.astype(float)
-    if np.count_nonzero(np.isfinite(array)) < array.size:
+    if not (is_plain(array) or (math.isfinite(array) if not array.ndim else np.isfinite(array).all())):
         bad = np.isnan(array) if infinite else ~np.isfinite(array)
         if bad.any():
             what, where = "NaN" if infinite else "NaN or infinity", np.argwhere(bad)[0].tolist()

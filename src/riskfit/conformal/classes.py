@@ -23,7 +23,8 @@ def _are_distributions(rows: Tensor) -> bool:
     for start in range(0, len(table), step):
         block = table[start : start + step]
         sums = block @ ones  # quicker than `sum` on short rows
-        if not (block.min() >= 0 and sums.min() >= 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE):
+        least, most = sums[sums.argmin()], sums[sums.argmax()]  # and than `min` on few
+        if not (block.min() >= 0 and least >= 1 - SUM_TOLERANCE and most <= 1 + SUM_TOLERANCE):
             return False
     return True
 

@@ -4,14 +4,17 @@ Each margin is `conformal_quantile` of a score, and has its guarantee. Each take
 a row was measured M times, `measured` is (n, M), and the guarantee is for one new measurement of a new row.
 """
 
+import math
 import operator
 from typing import Any, Unpack
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from riskfit.conformal.arrays import Values, as_array, as_floats, beside, same_shape
-from riskfit.conformal.levels import Level, exact_level
+from riskfit.conformal.arrays import Values, as_array, as_floats, beside, is_plain, same_shape
+from riskfit.conformal.levels import Level, conformal_rank, exact_level
+from riskfit.conformal.mass import select
 from riskfit.conformal.options import Options, calibrated
 from riskfit.errors import InputError
 
@@ -44,7 +47,6 @@ def _difficulty(values: Values, like: Any) -> np.ndarray:
     return scales
 
 
-@np.errstate(over="ignore")  # a score too large for a float is infinite, which is safe
 def split_margin(
     predicted: Values,
     measured: Values,
@@ -63,11 +65,17 @@ def split_margin(
     >>> split_margin([0, 0, 0, 0], [1, -2, 3, 8], alpha=0.4).item()
     3.0
     """
+    plain = not options and difficulty is None and is_plain(predicted) and is_plain(measured)
+    if plain and len(predicted) == len(measured):  # on 1,000 rows the general way would take twice as long
+        scores = predicted - measured
+        return torch.from_numpy(
+            select(np.abs(scores, scores), conformal_rank(len(scores), alpha), scratch=True)
+        )
     results, centres = _columns(measured, predicted=predicted)
-    scores = centres - results
-    np.abs(scores, out=scores)
-    if difficulty is not None:
-        scores = scores / _difficulty(difficulty, centres[:, 0])[:, None]
+    with np.errstate(over="ignore"):  # a score too large for a float is infinite, which is safe
+        scores = abs(centres - results)
+        if difficulty is not None:
+            scores = scores / _difficulty(difficulty, centres[:, 0])[:, None]
     return beside(calibrated(scores, None, alpha, **options), predicted, measured)
 
 
@@ -131,7 +139,12 @@ def split_interval(predicted: Values, margin: Values, difficulty: Values = None)
     >>> [end.tolist() for end in split_interval([10, 20], margin=2, difficulty=[1, 3])]
     [[8.0, 14.0], [12.0, 26.0]]
     """
-    if difficulty is not None:
+    if difficulty is None and is_plain(predicted) and type(margin) is Tensor and not margin.requires_grad:
+        if (
+            not margin.ndim and not math.isnan(width := margin.item()) and margin.is_cpu
+        ):  # as in `split_margin`
+            return torch.from_numpy(predicted - width), torch.from_numpy(predicted + width)
+    elif difficulty is not None:
         scales = beside(_difficulty(difficulty, as_floats(predicted, "predicted")).copy(), predicted)
         (margin,) = moved(scales, "difficulty", margin, operator.mul)
     lower, upper = moved(predicted, "predicted", margin, operator.sub, operator.add)

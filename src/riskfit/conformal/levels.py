@@ -32,6 +32,11 @@ def exact(number: Level, name: str) -> Fraction:
         raise InputError(f"{name} must be one finite number, such as 0.1; got {number!r}.") from error
 
 
+@lru_cache(maxsize=1024)
+def _ratio(alpha: float) -> tuple[int, int]:
+    return exact_level(alpha).as_integer_ratio()
+
+
 def exact_level(level: Level, name: str = "alpha") -> Fraction:
     """`exact`, for a number strictly between 0 and 1."""
     share = exact(level, name)
@@ -54,8 +59,9 @@ def conformal_rank(n: int, alpha: Level, draws: int = 1) -> int:
     >>> conformal_rank(149, 0.18)  # floats would give 124
     123
     """
-    level, slots = exact_level(alpha), int(draws) * (int(n) + 1)
-    return slots - slots * level.numerator // level.denominator
+    above, below = _ratio(alpha) if type(alpha) is float else exact_level(alpha).as_integer_ratio()
+    slots = int(draws) * (int(n) + 1)
+    return slots - slots * above // below
 
 
 @dataclass(frozen=True)

@@ -37,16 +37,16 @@ class Thr(Score):
         return _surprise(probabilities)
 
     def of_labels(self, probabilities: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
-        return _surprise(probabilities.gather(1, labels[:, None])[:, 0])
+        return _surprise(_own(probabilities, labels))
 
     def sets(self, probabilities: Tensor, threshold: float, rng: np.random.Generator) -> Tensor:
+        if not probabilities.is_cpu:
+            return _surprise(probabilities) <= threshold
         # exp(-threshold) may round past a tied probability, so try the floats around it.
-        guess = probabilities.new_tensor(math.exp(-threshold))
-        bits = guess.view(torch.int64 if guess.dtype == torch.float64 else torch.int32)
-        reach = 3 + 2 * int(threshold)  # no more floats than this share a logarithm
-        nearby = bits.new_tensor(range(-reach, reach + 1)).add_(bits).view(guess.dtype)
-        scores = _surprise(nearby).tolist()
-        return _at_least(probabilities, nearby[next(i for i, s in enumerate(scores) if s <= threshold)])
+        rows, reach = probabilities.numpy(), 3 + 2 * abs(int(threshold))  # no more floats share a logarithm
+        bits = int(rows.dtype.type(math.exp(-threshold)).view(f"i{rows.itemsize}"))
+        nearby = np.arange(max(bits - reach, 1), bits + reach + 1, dtype=f"i{rows.itemsize}").view(rows.dtype)
+        return torch.from_numpy(rows >= nearby[(np.log(nearby.astype(float)) >= -threshold).argmax()])
 
 
 class Ranked(Score):
@@ -164,8 +164,16 @@ class RAPS(APS):
         return conformities.sub_(self.penalty * (positions - self.free_classes).clamp_(min=0).double())
 
 
+def _own(rows: Tensor, labels: Tensor) -> Tensor:
+    return rows.gather(1, labels.unsqueeze(1)).squeeze(1)
+
+
+@np.errstate(divide="ignore")
 def _surprise(probabilities: Tensor) -> Tensor:
-    return probabilities.double().log().neg_()
+    if not probabilities.is_cpu:
+        return probabilities.double().log().neg_()
+    scores = probabilities.numpy().astype(float)
+    return torch.from_numpy(np.negative(np.log(scores, out=scores), out=scores))
 
 
 def _tied_with_next(rising: Tensor, places: Tensor) -> Tensor:

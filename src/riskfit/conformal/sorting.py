@@ -39,6 +39,16 @@ def _arrays(*tensors: Tensor) -> tuple[Any, list[Any]]:
     return torch, [tensor.detach() for tensor in tensors]
 
 
+def _meetings(library: Any, ranks: Any, partners: Any, lower: Any) -> Any:
+    """Run the hard sort: the ranks at each layer's places, and then those at their partners, end to end."""
+    own, other = [], []
+    for partner, takes_smaller in zip(partners, lower, strict=True):
+        own.append(ranks)
+        other.append(theirs := ranks[partner])
+        ranks = library.where((ranks > theirs) == takes_smaller, theirs, ranks)
+    return library.concatenate(own + other)
+
+
 def _blend(partners: Any, weights: Any, values: Any) -> tuple[Any, list[Any], list[Any]]:
     """The blended values, and for each layer its input and the gaps to the partners."""
     inputs, gaps = [], []
@@ -88,12 +98,7 @@ class SoftSort:
         signs = signs.reshape(*signs.shape, *[1] * (keys.ndim - 1))
         ordered, order = keys.sort(dim=0, stable=True)
         library, (ranks, pairs, lower) = _arrays(order.argsort(0), partners, signs > 0)
-        own, other = [], []
-        for partner, takes_smaller in zip(pairs, lower, strict=True):
-            own.append(ranks)
-            other.append(ranks[partner])
-            ranks = library.where((ranks > other[-1]) == takes_smaller, other[-1], ranks)
-        meeting = ordered.gather(0, torch.as_tensor(library.concatenate(own + other)))
+        meeting = ordered.gather(0, torch.as_tensor(_meetings(library, ranks, pairs, lower)))
         mine, theirs = meeting.reshape(2, len(partners), *keys.shape)
         return cls(partners, torch.sigmoid((mine - theirs) * (signs.to(keys.dtype) * (2 / dispersion))))
 
@@ -106,8 +111,39 @@ class SoftSort:
         return _Blend.apply(self.partners.flip(0), self.weights.flip(0), values)
 
 
+class _SoftMean(torch.autograd.Function):
+    """`soft_mean` as one autograd node, in NumPy: on a minibatch, torch's dozen nodes cost more than the sums."""
+
+    @staticmethod
+    def forward(ctx: Any, keys: Tensor, dispersion: float, places: slice) -> Tensor:
+        partners, signs = (part.numpy() for part in wiring(len(keys), keys.device))
+        values = keys.detach().numpy().astype(float)
+        order = values.argsort(kind="stable")
+        ranks, slopes = order.argsort(), signs / dispersion
+        meeting = _meetings(np, ranks, partners, signs > 0).reshape(2, *partners.shape)
+        mine, theirs = values[order][meeting]
+        bent = np.tanh((mine - theirs) * slopes)  # sigmoid(2x) is (1 + tanh(x)) / 2
+        weights = 0.5 + 0.5 * bent
+        blended, _, gaps = _blend(partners, weights, values)
+        share = np.zeros(len(values))
+        share[places] = 1 / len(share[places])
+        of_values, of_outputs, _ = _blend(partners[::-1], weights[::-1], share)
+        of_gaps = (_stack(np, of_outputs[::-1]) * _stack(np, gaps) * (0.5 - 0.5 * bent**2) * slopes).ravel()
+        of_mine, of_theirs = (np.bincount(side.ravel(), of_gaps, len(values)) for side in meeting)
+        # Next to nothing becomes 0: subnormal floats would slow every product in the network's backward pass.
+        ctx.gradient = torch.from_numpy((of_values + (of_mine - of_theirs)[ranks]).round(15)).to(keys.dtype)
+        return keys.new_full((), blended[places].mean())
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient * ctx.gradient, None, None
+
+
 def soft_mean(keys: Tensor, dispersion: float, places: slice) -> Tensor:
     """The mean of some places of (n,) keys after a soft sort."""
+    if keys.is_cpu:
+        return _SoftMean.apply(keys, dispersion, places)
     return SoftSort.of(keys, dispersion).apply(keys)[places].mean()
 
 
