@@ -55,7 +55,9 @@ def test_a_grid_gives_the_step_threshold_rounded_up(rng):
     grid, risks = np.linspace(0, 2, 401), []
     for scores in 2 * rng.random((1000, 9)):
         found = conformal.risk_threshold(3.0 * (scores[:, None] > grid), grid, 0.6, bound=3).item()
-        assert found == grid[grid.searchsorted(conformal.step_threshold(scores, [3] * 9, 0.6, bound=3).item())]
+        assert (
+            found == grid[grid.searchsorted(conformal.step_threshold(scores, [3] * 9, 0.6, bound=3).item())]
+        )
         risks.append(3 * (1 - found / 2))
     assert np.mean(risks) == pytest.approx(0.6, abs=0.04)  # a rank off by one: 0.3 or 0.9
 

@@ -37,13 +37,14 @@ def as_numbers(values: Values, name: str) -> np.ndarray:
     return values
 
 
-def is_plain(values: Values) -> bool:
-    """Whether `values` is a vector of floats that needs no more checks: finite, and too small to overflow."""
+def are_plain(first: Values, second: Values) -> bool:
+    """Whether two float vectors need no more checks: of one length, finite, and with a finite difference."""
     return (
-        type(values) is np.ndarray
-        and values.ndim == 1
-        and values.dtype in _FLOATS
-        and math.isfinite(np.vdot(values, values))
+        type(first) is type(second) is np.ndarray
+        and first.ndim == 1
+        and first.shape == second.shape
+        and first.dtype is second.dtype in _FLOATS
+        and math.isfinite(np.vdot(first, second))  # one pass, which any bad or huge pair of values spoils
     )
 
 
@@ -52,7 +53,9 @@ def as_array(values: Values, name: str, *, infinite: bool = False) -> np.ndarray
     array = as_numbers(values, name)
     if array.dtype.kind != "f":
         return array.astype(float)
-    if not (is_plain(array) or (math.isfinite(array) if not array.ndim else np.isfinite(array).all())):
+    if not (
+        are_plain(array, array) or (math.isfinite(array) if not array.ndim else np.isfinite(array).all())
+    ):
         bad = np.isnan(array) if infinite else ~np.isfinite(array)
         if bad.any():
             what, where = "NaN" if infinite else "NaN or infinity", np.argwhere(bad)[0].tolist()

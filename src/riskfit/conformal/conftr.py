@@ -14,6 +14,8 @@ from riskfit.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_TINY = 1e-8  # keeps the logarithm finite
+
 
 class ConfTrLoss(nn.Module):
     """Calibrate on the first half of a shuffled batch's labelled rows, and score the soft sets of the other rows.
@@ -88,8 +90,11 @@ class ConfTrLoss(nn.Module):
         return self._total(size.mean(), None if errors is None else errors.mean())
 
     def _total(self, size: Tensor, errors: Tensor | None) -> Tensor:
-        total = self.size_weight * size if errors is None else errors.add(size, alpha=self.size_weight)
-        return (total + 1e-8).log()
+        return (
+            (size.new_full((), _TINY) if errors is None else errors + _TINY)
+            .add(size, alpha=self.size_weight)
+            .log()
+        )
 
     def _parts(
         self, logits: Tensor, labels: Tensor, groups: Tensor | None

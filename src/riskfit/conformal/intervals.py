@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from riskfit.conformal.arrays import Values, as_array, as_floats, beside, is_plain, same_shape
+from riskfit.conformal.arrays import Values, are_plain, as_array, as_floats, beside, same_shape
 from riskfit.conformal.levels import Level, conformal_rank, exact_level
 from riskfit.conformal.mass import select
 from riskfit.conformal.options import Options, calibrated
@@ -65,8 +65,8 @@ def split_margin(
     >>> split_margin([0, 0, 0, 0], [1, -2, 3, 8], alpha=0.4).item()
     3.0
     """
-    plain = not options and difficulty is None and is_plain(predicted) and is_plain(measured)
-    if plain and len(predicted) == len(measured):  # on 1,000 rows the general way would take twice as long
+    # On 1,000 rows the general way takes twice as long as this one.
+    if not options and difficulty is None and are_plain(predicted, measured):
         scores = predicted - measured
         return torch.from_numpy(
             select(np.abs(scores, scores), conformal_rank(len(scores), alpha), scratch=True)
@@ -139,7 +139,12 @@ def split_interval(predicted: Values, margin: Values, difficulty: Values = None)
     >>> [end.tolist() for end in split_interval([10, 20], margin=2, difficulty=[1, 3])]
     [[8.0, 14.0], [12.0, 26.0]]
     """
-    if difficulty is None and is_plain(predicted) and type(margin) is Tensor and not margin.requires_grad:
+    if (
+        difficulty is None
+        and are_plain(predicted, predicted)
+        and type(margin) is Tensor
+        and not margin.requires_grad
+    ):
         if (
             not margin.ndim and not math.isnan(width := margin.item()) and margin.is_cpu
         ):  # as in `split_margin`

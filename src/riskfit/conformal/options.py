@@ -15,7 +15,8 @@ from riskfit.errors import InputError
 
 
 class Options(TypedDict, total=False):
-    """
+    """Keywords of `split_margin`, `cqr_margin`, `asymmetric_cqr_margins`, `risk_margin` and `false_negative_cutoff`.
+
     Attributes:
         confidence: the probability with which this one calibration's risk is at most alpha. No weights.
         by: (n,) numbers or names. The guarantee then holds within each group, and the result has one entry for
@@ -43,7 +44,7 @@ def calibrated(
     weights: Values = None,
     test_weights: Values = None,
 ) -> np.ndarray:
-    """`threshold_of` the (n, steps) rows, or of those `among` them, under `Options`. It may reorder the rows."""
+    """`threshold_of` the (n, steps) rows, or of those `among` them, under `Options`. It may reorder `positions`."""
     level, one, rows = exact_level(alpha), Fraction(1), len(positions)
     if by is None and test_by is None and among is None:
         return threshold_of(positions, sizes, level, one, confidence, weights, test_weights, scratch=True)

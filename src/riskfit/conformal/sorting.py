@@ -27,7 +27,7 @@ def wiring(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
         masks += [2**stage - 1, *(2**step for step in reversed(range(stage - 1)))]
     with torch.inference_mode(False):  # or a first call there would spoil the cache for training
         places = torch.arange(n, device=device)
-        partners = places ^ torch.tensor(masks, device=device)[:, None]
+        partners = places ^ torch.tensor(masks).to(device)[:, None]
         partners = partners.where(partners < n, places)
         return partners, (partners - places).sign()
 
