@@ -85,7 +85,7 @@ def test_sorting_only_the_top_changes_nothing(hidden):
 @given(SEEDS, st.booleans(), st.sampled_from([0, 1, 9]))
 def test_cross_calibration_is_the_rule_on_all_pairs(seed, weighted, digits):
     rng = np.random.default_rng(seed)
-    n, models = rng.integers(1, 60), rng.integers(1, 7)
+    n, models = rng.integers(1, 200), rng.integers(1, 7)
     scores, folds = rng.normal(size=n).round(digits), rng.integers(models, size=n)
     low, high = rng.normal(size=(2, models, 8)).round(digits)
     weights, new = (rng.random(n), rng.random(8)) if weighted else (np.ones(n), np.ones(8))

@@ -9,10 +9,10 @@ from fractions import Fraction
 import numpy as np
 from torch import Tensor
 
-from riskfit.conformal.arrays import Values, as_array, as_codes, beside, same_shape, vectors
+from riskfit.conformal.arrays import BLOCK, Values, as_array, as_codes, beside, same_shape, vectors
 from riskfit.conformal.groups import split_by_code
 from riskfit.conformal.levels import Level, allowed_misses, exact_level
-from riskfit.conformal.mass import EPSILON, Tail, as_weights, by_weight, for_rows, weighted_budgets
+from riskfit.conformal.mass import EPSILON, Tail, as_weights, by_weight, for_rows, select, weighted_budgets
 from riskfit.conformal.rank import threshold_of
 from riskfit.errors import InputError
 
@@ -70,14 +70,20 @@ def cross_interval(
             masses, budgets = known, weighted_budgets(known, new, level)[0] * (1 - rows * EPSILON)
         else:  # the rule on the numbers n - 1, ..., 0 counts exactly how many may lie above
             budgets = -by_weight(-np.arange(rows, dtype=float)[:, None], None, level, Fraction(1), known, new)
-    tails = _tails(values, folds, len(above), masses)
+    codes, models = as_codes(folds, "folds", rows, len(above))
+    few = masses is None and budgets.size == 1 and rows <= 30 * models  # as in the jackknife+
+    tails, step = ([], BLOCK // (rows + 1) + 1) if few else (_tails(values, codes, models, masses), _BLOCK)
     pooled, budgets = np.broadcast_to(pooled, shape), np.broadcast_to(budgets, shape)
     ends = np.array([pooled, pooled], float)
     finite = np.flatnonzero(np.isfinite(pooled))
-    for start in range(0, len(finite), _BLOCK):
-        block = finite[start : start + _BLOCK]
+    for start in range(0, len(finite), step):
+        block = finite[start : start + step]
         offsets = np.concatenate([-below[:, block], above[:, block]], axis=1, dtype=float)
-        found = _select(tails, offsets, np.tile(pooled[block], 2), np.tile(budgets[block], 2))
+        if few:  # with so few rows a fold, listing every candidate is quicker than searching the folds
+            with np.errstate(over="ignore"):
+                found = select(offsets.T.take(codes, 1) + values, rows - int(budgets[0]), scratch=True)
+        else:
+            found = _select(tails, offsets, np.tile(pooled[block], 2), np.tile(budgets[block], 2))
         ends[:, block] = found.reshape(2, -1)
     return beside(-ends[0], low, high, scores), beside(ends[1], low, high, scores)
 

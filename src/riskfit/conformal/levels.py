@@ -95,7 +95,7 @@ def binomial_p(losses: np.ndarray | int, n: np.ndarray | int, level: Level) -> n
 
 
 def _most_losses(n: int, level: Fraction, delta: float) -> int:
-    return bisect.bisect(range(n), delta, key=lambda losses: binomial_p(losses, n, level)) - 1
+    return bisect.bisect(range(n), delta, key=lambda losses: float(binomial_p(losses, n, level))) - 1
 
 
 def allowed_misses(n: int, alpha: Level, confidence: Level | None = None) -> int:

@@ -187,7 +187,10 @@ def calibrate_sets(
             codes, count = codes * classes + labels.flatten().cpu().numpy(), count * classes
 
     def calibration(chosen: np.ndarray) -> Calibration:
-        masses, theirs = (None if values is None else values[chosen] for values in (sizes, weights))
+        masses, theirs = (
+            None if sizes is None else sizes[chosen],
+            None if weights is None else weights[chosen],
+        )
         return by_rank(scores[chosen], level, masses, confidence, theirs)
 
     if isinstance(codes, int):
