@@ -61,9 +61,26 @@ def calls(folder):
     return (folder / "calls.txt").read_text().splitlines()
 
 
+def query(database, text):
+    """Empty until the store has been made."""
+    if not Path(database).exists():
+        return []
+    with closing(sqlite3.connect(database, timeout=30)) as connection:
+        return connection.execute(text).fetchall()
+
+
+def sweeps(database):
+    return [status for (status,) in query(database, "SELECT status FROM runs WHERE name LIKE 'sweep%'")]
+
+
+def margins(database):
+    """The epochs logged of the curve, over all runs."""
+    text = "SELECT step FROM metrics WHERE key = 'training/margin' ORDER BY step"
+    return [step for (step,) in query(database, text)]
+
+
 def logged(database):
     """The names and statuses of a store's runs, without the sweeps' parent runs."""
-    with closing(sqlite3.connect(database)) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        query = "SELECT name, status FROM runs WHERE lifecycle_stage = 'active' AND name NOT LIKE 'sweep%'"
-        return sorted(connection.execute(query))
+    assert query(database, "PRAGMA integrity_check") in ([], [("ok",)])
+    text = "SELECT name, status FROM runs WHERE lifecycle_stage = 'active' AND name NOT LIKE 'sweep%'"
+    return sorted(query(database, text))

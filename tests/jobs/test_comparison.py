@@ -135,7 +135,7 @@ def test_users_text_stays_text(add_run, report):
 def test_runs_that_cannot_be_used_are_named_and_left_out(add_run, report):
     add_run()
     add_run(method="failed", status="failed")
-    add_run(method="later", format=2)
+    add_run(method="later", format=3)
     (add_run(method="cut") / "run.json").write_text('{"format": 1, "id"')
     (add_run(method="lost") / "metrics.json").unlink()
     done, table = report()

@@ -5,11 +5,25 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from fake_study import HERE, TRACKED, TRAIN, calls, finish, logged, metric, start, statuses, wait_for
+from fake_study import (
+    HERE,
+    TRACKED,
+    TRAIN,
+    calls,
+    finish,
+    logged,
+    margins,
+    metric,
+    read,
+    start,
+    statuses,
+    wait_for,
+)
 
 SLURM = ("-m", "hydra/launcher=slurm", "hydra.sweep.dir=on slurm")
 CONFIG = """\
@@ -48,8 +62,8 @@ class Cluster:
     def run(self, *command):
         return subprocess.run([*self.prefix, *command], capture_output=True, text=True).stdout.strip()
 
-    def start(self, folder, *words):
-        return start(folder, *words, prefix=self.prefix)
+    def start(self, folder, *words, **variables):
+        return start(folder, *words, prefix=self.prefix, **variables)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +125,8 @@ def test_the_real_pipeline_gives_the_same_numbers_as_here(cluster, riskfit, tmp_
 def test_jobs_that_fail_or_are_cancelled_leave_the_others_to_finish(cluster, tmp_path):
     process = cluster.start(tmp_path, *TRACKED, *SLURM, "method.act=wait,raise,null")
     (job,) = wait_for(lambda: waiting_jobs(tmp_path))
+    wait_for(lambda: ("first act=wait", "RUNNING") in logged(tmp_path / "outputs/mlflow.db"))
+    wait_for(lambda: margins(tmp_path / "outputs/mlflow.db").count(1) == 3)
     cluster.run("scancel", job)
     done = finish(process)
 
@@ -123,6 +139,33 @@ def test_jobs_that_fail_or_are_cancelled_leave_the_others_to_finish(cluster, tmp
         ("first act=raise", "FAILED"),
         ("first act=wait", "FAILED"),
     ]
+
+
+def test_a_requeued_trial_is_waited_for_whatever_squeue_is_set_to_show(cluster, tmp_path):
+    words = "hydra/sweeper=optuna hydra.sweeper.n_trials=1 optimized_metric=tuning_width method=tunable"
+    words += " method.x=interval(0,0.5) method.act=wait hydra.launcher.max_num_timeout=1"
+    hiding = {"SQUEUE_STATES": "S", "SQUEUE_NAMES": "other", "USER": "nobody", "LOGNAME": "nobody"}
+    process = cluster.start(tmp_path, *TRAIN, *SLURM, *words.split(), **hiding)
+    wait_for(lambda: waiting_jobs(tmp_path))
+    job = cluster.run("squeue", "--noheader", "--format=%i")
+    cluster.run("scancel", "--signal=USR2", job)
+    wait_for(lambda: cluster.run("squeue", "--noheader", "--format=%T") == "PENDING")
+    time.sleep(11)  # longer than the grace for a job that has left the queue
+    (tmp_path / "go").touch()
+    cluster.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    done = finish(process)
+
+    assert done.returncode == 0, done.stderr
+    assert "Best of 1" in done.stdout
+    assert [read(path)["attempts"] for path in tmp_path.rglob("run.json")] == [2]
+
+
+def test_squeue_asks_the_cluster_that_sbatch_was_sent_to(monkeypatch):
+    from riskfit.jobs.cluster import _clusters
+
+    assert _clusters({"additional_parameters": {"clusters": "far"}}) == ["--clusters=far"]
+    monkeypatch.setenv("SBATCH_CLUSTERS", "near")
+    assert _clusters({"additional_parameters": {}}) == ["--clusters=near"]
 
 
 def test_queued_jobs_keep_their_config_and_outlive_the_command(cluster, tmp_path):

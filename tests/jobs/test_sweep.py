@@ -1,12 +1,27 @@
 """Sweeps on one machine: failures, signals and resuming."""
 
+import json
 import shlex
 import shutil
 import signal
+from pathlib import Path
 
 import joblib
 import pytest
-from fake_study import HERE, TRACKED, TRAIN, calls, finish, logged, metric, start, statuses, wait_for
+from fake_study import (
+    HERE,
+    TRACKED,
+    TRAIN,
+    calls,
+    finish,
+    logged,
+    metric,
+    read,
+    start,
+    statuses,
+    sweeps,
+    wait_for,
+)
 
 SWEEP = (*TRAIN, "-m", "hydra.sweep.dir=sweep")
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
@@ -20,6 +35,90 @@ def test_a_sweep_names_its_runs_and_prints_its_table(riskfit, tmp_path):
     assert "second 2 0.90 ± 0.00 0.75 ± 0.05" in " ".join(done.stdout.split())
     assert "(simulated data)" in done.stdout
     assert done.stderr.count("a column is constant") == 1
+
+
+def test_the_summary_names_the_jobs_that_warned(riskfit):
+    done = riskfit(*SWEEP, "method.act=null,warn,caution")
+
+    assert "warning: a column is constant.\n  in first act=warn\n" in done.stderr
+    assert "warning: my loss is odd\n  in first act=caution\n" in done.stderr
+
+
+def test_a_key_that_only_some_jobs_have(riskfit, tmp_path):
+    done = riskfit(*SWEEP, "method=first,tunable", "method.x=0.1,0.2")
+
+    assert calls(tmp_path) == ["0.5 0", "0.6 0", "0.6 0"]
+    assert "method.x is not used: there is no such setting.\n  in first\n" in done.stderr
+
+
+def test_a_key_is_refused_only_if_no_job_uses_it(riskfit, tmp_path, monkeypatch):
+    def unused(settings):
+        return {"split": "it has none"} if settings.method["skill"] < 0.7 else {}
+
+    monkeypatch.setattr("riskfit.experiment.settings.Settings.unused", unused, raising=False)
+    for words in (TRAIN, (*SWEEP, "method=first,tunable")):
+        assert "split.k would have no effect: it has none." in riskfit(*words, "split.k=3").stderr
+    assert not list(tmp_path.rglob("run.json"))
+    done = riskfit(*SWEEP, "method=first,second", "split.k=3")
+    assert done.returncode == 0
+    assert "split.k is not used: it has none.\n  in first\n" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "seeds"), [("sort(range(7,0,-3))", "147"), ("sort(range(0,8,3),reverse=true)", "630")]
+)
+def test_a_sorted_range_keeps_its_values(riskfit, tmp_path, values, seeds):
+    riskfit(*SWEEP, f"seed={values}")
+    assert calls(tmp_path) == [f"0.5 {seed}" for seed in seeds]
+
+
+@pytest.mark.parametrize("text", ["", "{}", "[]", '{"specificity": 0.', '{"specificity": "high"}'])
+def test_damaged_metrics_are_noticed_and_redone(riskfit, tmp_path, text):
+    riskfit(*SWEEP, "seed=0,1")
+    next(tmp_path.glob("sweep/*seed1*/metrics.json")).write_text(text)
+
+    assert "metrics.json is missing or damaged" in riskfit("report", "sweep").stderr
+    assert "damaged, so that job runs again" in riskfit(*SWEEP, "seed=0,1").stderr
+    assert calls(tmp_path) == ["0.5 0", "0.5 1", "0.5 1"]
+
+
+def test_a_changed_file_under_any_setting_makes_a_new_job(riskfit, tmp_path):
+    for content, count in (("a", 1), ("a", 1), ("b", 2)):
+        Path("weights.pt").write_text(content)
+        riskfit(*SWEEP, "+method.weights=weights.pt")
+        assert len(calls(tmp_path)) == count
+    assert "weights_file" in riskfit("report", "sweep").stdout
+
+
+def test_only_the_same_unfinished_job_goes_on_from_its_checkpoints(riskfit):
+    def attempt(*words):
+        Path("sweep/0/checkpoints").mkdir(parents=True, exist_ok=True)
+        riskfit(*SWEEP, "method.act=refuse", "hydra.sweep.subdir=${hydra.job.num}", *words)
+        return read("sweep/0/run.json")["attempts"], Path("sweep/0/checkpoints").exists()
+
+    assert [attempt(), attempt(), attempt("seed=1")] == [(1, False), (2, True), (1, False)]
+
+
+def test_a_finished_job_in_format_1_is_not_run_again(riskfit, tmp_path):
+    riskfit(*SWEEP)
+    (path,) = tmp_path.glob("sweep/*/run.json")
+    old = read(Path(__file__).parent / "format_1/run.json") | {"config": read(path)["config"]}
+    path.write_text(json.dumps(old))
+    shutil.rmtree(path.with_name("model"))
+
+    assert "Running 0 of 1 jobs" in riskfit(*SWEEP).stderr
+    assert read(path) == old
+
+
+def test_each_joblib_worker_gets_its_own_gpu(tmp_path):
+    """The fake pipeline only reads the variable; no GPU is used."""
+    words = ("method.act=wait", "seed=0,1", "++trainer={accelerator:gpu}")
+    process = start(tmp_path, *SWEEP, *JOBLIB, *words, CUDA_VISIBLE_DEVICES="4,6")
+    wait_for(lambda: (tmp_path / "calls.txt").exists() and len(calls(tmp_path)) == 2)
+    (tmp_path / "go").touch()
+
+    assert finish(process).returncode == 0
+    assert sorted(metric(tmp_path, "first_gpu").values()) == [4, 6]
 
 
 def test_a_config_can_hold_the_sweep(riskfit, tmp_path):
@@ -99,6 +198,7 @@ def test_a_killed_worker_takes_no_other_job_with_it(tmp_path):
         ("first act=raise", "FAILED"),
         ("first act=wait", "FINISHED"),
     ]
+    assert sweeps(tmp_path / "outputs/mlflow.db") == ["FAILED"]
 
 
 def test_sigterm_exits_non_zero_and_the_sweep_can_resume(tmp_path):
@@ -109,11 +209,17 @@ def test_sigterm_exits_non_zero_and_the_sweep_can_resume(tmp_path):
     stopped = finish(process)
 
     assert stopped.returncode == 143
-    assert logged(tmp_path / "outputs/mlflow.db") == [("first act=null", "FINISHED")]
+    assert logged(tmp_path / "outputs/mlflow.db") == [
+        ("first act=null", "FINISHED"),
+        ("first act=wait", "KILLED"),
+    ]
+    assert sweeps(tmp_path / "outputs/mlflow.db") == ["KILLED"]
+    assert sorted(statuses(tmp_path).values()) == ["finished", "queued", "stopped"]
     (tmp_path / "go").touch()
     assert finish(start(tmp_path, *words, shlex.split(stopped.stderr)[-1])).returncode == 0
     assert len(calls(tmp_path)) == 4
     assert [status for _, status in logged(tmp_path / "outputs/mlflow.db")] == ["FINISHED"] * 3
+    assert sweeps(tmp_path / "outputs/mlflow.db") == ["FINISHED"]
 
 
 def test_edits_after_submission_change_no_job_in_silence(tmp_path):

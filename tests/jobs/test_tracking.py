@@ -5,12 +5,14 @@ import shutil
 import signal
 import socket
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+import pandas as pd
 import pytest
-from fake_study import TRACKED, TRAIN, finish, logged, metric, start, statuses
+from fake_study import HERE, TRACKED, TRAIN, finish, logged, margins, metric, query, start, sweeps, wait_for
+from fake_study.pipeline import Predictor
 
-from riskfit.jobs.store import Tracking
+from riskfit.tracking.store import Tracking, sqlite_uri
 
 RUNS = [("first", "FINISHED"), ("second", "FINISHED"), ("second numbers seed=7", "FINISHED")]
 
@@ -35,16 +37,16 @@ def copy(original, tmp_path):
 
 
 def open_store(outputs):
-    from riskfit.jobs.tracking import Logbook
+    from riskfit.tracking.logbook import Logbook
 
-    logbook = Logbook(Tracking(uri=str(outputs / "mlflow.db"), experiment="riskfit"))
+    logbook = Logbook(Tracking(uri=str(outputs / "mlflow.db"), experiment="riskfit")).open()
     runs = logbook.client.search_runs([logbook.experiment])
     return logbook.client, {run.info.run_name: run for run in runs}
 
 
 @contextmanager
-def ui(folder):
-    process = start(folder, "ui", "--port", 0)
+def ui(folder, port=0):
+    process = start(folder, "ui", "--port", port)
     try:
         link = process.stdout.readline().strip()
         assert link.startswith("http://127.0.0.1:")
@@ -122,24 +124,111 @@ def test_a_deleted_experiment_stops_nothing(riskfit, copy):
     assert "3 logged" in riskfit("collect", "outputs").stderr
 
 
-def test_an_unreachable_server_loses_no_result(riskfit):
+@pytest.mark.parametrize(
+    ("source", "launcher"),
+    [("typed", None), ("typed", "submitit_local"), ("variable", "joblib"), ("file", "submitit_local")],
+)
+def test_an_unreachable_server_loses_no_result_and_its_password_reaches_no_file(
+    riskfit, monkeypatch, source, launcher
+):
+    words = (
+        ["-m", f"hydra/launcher={launcher}"]
+        if launcher
+        else ["hydra.run.dir=outputs/${hydra.job.override_dirname}"]
+    )
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
-        done = riskfit(*TRACKED, "-m", "seed=0,1", f"tracking.uri=http://me:secret@{address}")
+        uri = f"http://me:hunter2@{address}"
+        monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
+        if source == "typed":
+            words.append(f"tracking.uri={uri}")
+        elif source == "variable":
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+            words.append("hydra.job.env_copy=[MLFLOW_TRACKING_URI]")
+        else:
+            shutil.copytree(HERE / "conf", "my")
+            Path("my/site.yaml").write_text(f"defaults: [study, _self_]\ntracking: {{uri: '{uri}'}}")
+            words += ["-cd", "my", "-cn", "site"]
+        done = riskfit(*TRACKED, *words)
 
     assert done.returncode == 0
     assert f"Cannot log to MLflow at http://{address}: the server does not answer." in done.stderr
     assert "riskfit collect outputs/" in done.stderr
-    assert list(statuses("outputs").values()) == ["finished"] * 2
-    assert "secret" not in done.stderr + "".join(path.read_text() for path in Path().rglob("run.json"))
+    assert metric("outputs", "certified")
+    assert "hunter2" not in done.stderr + riskfit(*TRACKED, *words[2:], "--cfg", "all", "--resolve").stdout
+    files = [path for path in Path("outputs").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"hunter2" in path.read_bytes() + bytes(path)]
+
+
+@pytest.mark.parametrize("flags", [[], ["-m"], ["-m", "hydra/launcher=joblib"]])
+def test_a_run_shows_as_running_and_its_curve_grows(copy, flags):
+    folder, database = copy.parent, copy / "mlflow.db"
+    before = len(margins(database))
+    process = start(folder, *TRACKED, "method.act=grow", *flags)
+    for epoch in (1, 2):
+        (folder / f"epoch-{epoch}").touch()
+        wait_for(lambda epoch=epoch: len(margins(database)) == before + epoch)
+    assert [status for _, status in logged(database)].count("RUNNING") == 1
+    assert sweeps(database).count("RUNNING") == bool(flags)
+    if not flags:  # a command that is killed outright cannot say so itself
+        process.kill()
+        wait_for(lambda: ("first numbers act=grow", "KILLED") in logged(database))
+    for name in ("epoch-3", "go"):
+        (folder / name).touch()
+    if finish(process).returncode == 0:
+        assert len(margins(database)) == before + 4
+    assert not query(database, "SELECT name FROM runs WHERE status = 'RUNNING'")
+
+
+def test_a_single_run_that_fails_says_so_and_a_mistyped_one_is_no_run(riskfit, copy):
+    riskfit(*TRACKED, "method.act=refuse")
+    riskfit(*TRACKED, "alpha=2")
+    assert logged(copy / "mlflow.db") == [RUNS[0], ("first numbers act=refuse", "FAILED"), *RUNS[1:]]
+
+
+def test_models_load_and_register_from_a_moved_store(riskfit, copy, monkeypatch):
+    client, runs = open_store(copy)
+    import mlflow
+
+    def predicted(uri):
+        rows = pd.DataFrame({"count": [1, 2], "site": ["a", "b"]})  # whole numbers
+        model = mlflow.pyfunc.load_model(uri)
+        assert model.predict(rows.assign(plan=[7, 8]))["id"].tolist() == [7, 8]
+        return model.predict(rows)["predicted"].tolist()
+
+    monkeypatch.setattr("riskfit.load", Predictor.load, raising=False)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
+    single, swept = (f"runs:/{runs[name].info.run_id}/model" for name in ("second numbers seed=7", "first"))
+    assert predicted(single) == [1.7, 2.7]
+    assert len(query(copy / "mlflow.db", "SELECT name FROM logged_models")) == 1
+
+    assert (
+        "2 logged, 1 already there"
+        in riskfit("collect", "outputs", "--models", "--uri", copy / "mlflow.db").stderr
+    )
+    assert "0 logged" in riskfit("collect", "outputs", "--models", "--uri", copy / "mlflow.db").stderr
+    mlflow.register_model(swept, "chosen")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", open_store(copy.rename("moved").resolve())[0].tracking_uri)
+    assert predicted("models:/chosen/1") == [1.5, 2.5]
+
+
+def test_addresses():
+    def database(uri):
+        return Tracking(uri=uri, experiment="any").database
+
+    assert not any(map(database, ["databricks", "databricks://profile", "postgresql+psycopg://host/db"]))
+    assert all(map(database, ["C:/runs/mlflow.db", "sqlite:///C:/runs/mlflow.db", "databricks.db"]))
+    assert sqlite_uri(PureWindowsPath(r"C:\my runs\a.db")) == "sqlite:///C:/my%20runs/a.db"
+    assert sqlite_uri(PureWindowsPath(r"\\server\share\a.db")) == "sqlite://///server/share/a.db"
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["ui"], "There is no store at"),
         (["ui", "--uri", "notes.db"], "Cannot use"),
+        (["ui", "--uri", "databricks"], "has its own UI"),
         (["collect", "absent"], "is not a folder"),
         (["collect", "."], "There are no runs"),
     ],
@@ -177,9 +266,20 @@ def test_the_ui_shows_the_runs_and_the_report_of_a_moved_store(copy, browser_pag
     assert all(url.startswith((origin, "blob:", "data:")) for url in requests)
 
 
-def test_a_tracking_server_takes_the_runs(riskfit, copy):
-    with ui(copy.parent) as link:
-        done = riskfit(*TRACKED, "seed=9", f"tracking.uri={link.partition('/#')[0]}")
+def test_a_server_that_goes_away_and_comes_back_gets_every_point_once(tmp_path):
+    database = tmp_path / "server/outputs/mlflow.db"
+    database.parents[1].mkdir()
+    with ui(database.parents[1]) as link:  # on an empty store
+        address = link.partition("/#")[0]
+        process = start(tmp_path, *TRACKED, "-m", "method.act=grow", f"tracking.uri={address}")
+        wait_for(lambda: margins(database) == [1])
+    (tmp_path / "epoch-2").touch()
+    with ui(database.parents[1], address.rpartition(":")[2]):
+        wait_for(lambda: margins(database) == [1, 2])
+        for name in ("epoch-3", "go"):
+            (tmp_path / name).touch()
+        done = finish(process)
 
-    assert "warning" not in done.stderr
-    assert ("first numbers seed=9", "FINISHED") in logged(copy / "mlflow.db")
+    assert (done.returncode, "warning" in done.stderr) == (0, False)
+    assert margins(database) == [1, 2, 3, 4]
+    assert (logged(database), sweeps(database)) == ([("first", "FINISHED")], ["FINISHED"])

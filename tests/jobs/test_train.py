@@ -24,7 +24,7 @@ def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
     assert read(folder / "curves.json")["loss"] == [None, 1.0]
     assert "A report" in (folder / "report.html").read_text()
     assert (folder / ".hydra" / "overrides.yaml").exists()
-    assert (record["format"], record["status"], record["fingerprint"]) == (1, "finished", "data-0.1")
+    assert (record["format"], record["status"], record["fingerprint"]) == (2, "finished", "data-0.1")
     assert (record["choices"]["method"], record["config"]["epochs"]) == ("second", 8)
     assert record["name"] == "second numbers path=data.txt epochs=8"
     assert {"python", "riskfit", "torch"} <= set(record["versions"])
@@ -56,6 +56,9 @@ def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
         ("-m seed=0,1 hydra.sweep.subdir=same", "Different jobs would share the folder"),
         ("-m method=first,third", "There is no method 'third'."),
         ("--experimental-rerun config.pickle", "loads no pickled config"),
+        ("hydra/sweeper=optuna", "only takes effect in a sweep. Add -m."),
+        ("-m method=first,second method.x=1", "There is no setting 'method.x'."),
+        ("-m seed=range(0,0)", "has no jobs"),
         ("method.act=refuse", "No plan fails."),
     ],
 )
@@ -111,6 +114,24 @@ def test_a_failed_run_leaves_the_earlier_one_in_its_folder(riskfit, tmp_path):
     before = contents()
     assert riskfit(*TRAIN, "hydra.run.dir=kept", "method.act=refuse").returncode == 1
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "path", [r"C:\new\(1)\a.csv", r"\\server\share\a b.csv", r"..\[x]\a.csv", "D:/a.csv"]
+)
+def test_windows_paths_keep_their_backslashes(riskfit, tmp_path, path):
+    assert f"on {path} from" in riskfit(*TRAIN, f"dataset.target={path}").stdout
+    riskfit(*TRAIN, "-m", f"dataset.target={path},{path}2", "hydra.sweep.dir=two")
+    targets = {read(record)["config"]["dataset"]["target"] for record in tmp_path.glob("two/*/run.json")}
+    assert targets == {path, f"{path}2"}
+
+
+def test_a_model_that_no_run_saved_is_never_replaced(riskfit, tmp_path):
+    for skill in (0.1, 0.2):
+        assert riskfit(*TRAIN, f"method.skill={skill}", "hydra.run.dir=twice").returncode == 0
+    assert (tmp_path / "twice/model/skill.txt").read_text() == "0.2"
+    (tmp_path / "twice/run.json").unlink()
+    assert "would replace" in riskfit(*TRAIN, "hydra.run.dir=twice").stderr
 
 
 def test_results_never_replace_the_input(riskfit, tmp_path):

@@ -6,7 +6,7 @@ import sys
 import pytest
 from fake_study import HERE, logged
 
-from riskfit.jobs.store import OFFLINE
+from riskfit.tracking.store import OFFLINE
 
 
 @pytest.fixture

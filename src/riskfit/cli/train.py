@@ -2,9 +2,11 @@
 
 import signal
 import sys
+import tempfile
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from riskfit.conf_dir import CONF
 
@@ -17,6 +19,7 @@ examples:
   riskfit train
   riskfit train method=ta_crc dataset=table dataset.path=plans.csv dataset.target=gpr_3_3
   riskfit train -m method=cp,crc seed=0,1,2 hydra/launcher=joblib
+  riskfit train -m hydra/sweeper=optuna 'method.penalty=interval(1,30)' optimized_metric=tuning_specificity
 
 groups:
 {groups}
@@ -40,6 +43,7 @@ _GROUPS = ("method", "dataset", "split", "labels", "experiment", "trainer")
 def _help() -> str:
     options = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in _GROUPS}
     options["hydra/launcher"] = ["basic", "joblib", "slurm"]
+    options["hydra/sweeper"] = ["basic", "optuna"]
     lines = (
         textwrap.fill(", ".join(names), 100, initial_indent=f"  {group:<16}", subsequent_indent=" " * 18)
         for group, names in options.items()
@@ -50,9 +54,12 @@ def _help() -> str:
 @contextmanager
 def exit_on_signals() -> Iterator[None]:
     """Unwind and exit with 128 plus the signal. Left to itself, Lightning answers SIGTERM with status 0."""
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+    ]
     before = {
         number: signal.signal(number, lambda number, _: sys.exit(128 + number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        for number in numbers
         if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
     }
     try:
@@ -68,16 +75,22 @@ def run(words: list[str]) -> int:
         return 0
 
     from riskfit.jobs.command import Command
+    from riskfit.tracking.tracker import tracker
 
     with Command(words) as command, exit_on_signals():
         if command.answer_query():
             return 0
         config = command.compose()
         if command.is_sweep(config):
-            from riskfit.jobs.sweep import run_sweep
+            with tracker(command.tracking, Path(config.hydra.sweep.dir)) as follower:
+                from riskfit.jobs.sweep import run_sweep
 
-            return run_sweep(command, config)
+                return run_sweep(command, config, follower)
         from riskfit.jobs.single import run_single
 
-        run_single(command, config)
+        with (
+            tempfile.TemporaryDirectory(prefix="riskfit-") as live,
+            tracker(command.tracking, Path(config.hydra.run.dir)) as follower,
+        ):
+            run_single(command, config, follower, Path(live))
     return 0

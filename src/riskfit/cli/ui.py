@@ -10,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from riskfit.cli.train import exit_on_signals
-    from riskfit.jobs.store import Tracking
-    from riskfit.jobs.ui import serve
+    from riskfit.tracking.store import Tracking
+    from riskfit.tracking.ui import serve
 
     with exit_on_signals():
         serve(Tracking.from_flags(arguments.uri), arguments.port)

@@ -1,1 +1,1 @@
-"""Around a pipeline: the Hydra command line, run folders, sweeps, launchers and MLflow."""
+"""Around a pipeline: the Hydra command line, run folders, sweeps, searches and launchers."""

@@ -1,62 +1,81 @@
 """A job array on Slurm, through Hydra's submitit launcher."""
 
-import getpass
 import logging
+import os
 import shutil
 import subprocess
 import time
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import submitit
+from hydra.core.singleton import Singleton
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import BaseSubmititLauncher, SlurmLauncher
 from submitit.core.utils import FailedJobError
 
 from riskfit.errors import InputError
-from riskfit.jobs import job, runs
+from riskfit.jobs import gpus, job, runs
 
 log = logging.getLogger(__name__)
 
 _GRACE = 10  # seconds for a network file system to show what a job wrote as it ended
 
 
-def _prepare_slurm(params: dict[str, Any], folders: list[Path]) -> None:
+def _slurm_params(params: dict[str, Any], folders: list[Path]) -> dict[str, Any]:
     if not shutil.which("sbatch"):
         raise InputError("Slurm's sbatch is not on PATH. On a workstation, use hydra/launcher=joblib.")
-    settings = (dict(runs.flatten(runs.read_record(folder).config)) for folder in folders)
-    needs_gpu = any(setting.get("trainer.device") == "cuda" for setting in settings)
-    if needs_gpu and all(params[key] is None for key in ("gpus_per_node", "gpus_per_task", "gres")):
-        params["gpus_per_node"] = 1
+    wanted = max(gpus.wanted(runs.read_record(folder).config) for folder in folders)
+    if wanted and all(params[key] is None for key in ("gpus_per_node", "gpus_per_task", "gres")):
+        return params | {"gpus_per_node": wanted}
+    return params
 
 
-def _submit(launcher: BaseSubmititLauncher, folders: list[Path]) -> list[Any]:
-    # The launcher ends by waiting for each job's results: for ever if Slurm keeps no accounts and the job
-    # was killed, and otherwise no further than that job. So have it hand over the jobs themselves.
+def _submit(launcher: BaseSubmititLauncher, folders: list[Path], first: int) -> list[submitit.Job]:
+    # `launcher.launch` keeps the jobs to itself and waits for each one's results: for ever if Slurm keeps no
+    # accounts and the job was killed, and otherwise no further than that job. So submit as it would.
+    kind = "slurm" if isinstance(launcher, SlurmLauncher) else "local"
+    params = _slurm_params(launcher.params, folders) if kind == "slurm" else launcher.params
+    params = {key if hasattr(BaseQueueConf, key) else f"{kind}_{key}": value for key, value in params.items()}
+    requeues = {key: params.pop(key) for key in list(params) if key.endswith("max_num_timeout")}
+    executor = submitit.AutoExecutor(params.pop("submitit_folder"), kind, **requeues)
+    executor.update_parameters(**params)
+    state = Singleton.get_state()
+    calls = [([str(path)], "hydra.sweep.dir", n, str(n), state) for n, path in enumerate(folders, first)]
     try:
-        with patch.object(submitit.Job, "results", lambda job: [job]):
-            return list(launcher.launch([[str(folder)] for folder in folders], initial_job_idx=0))
+        return executor.map_array(launcher, *zip(*calls, strict=True))
     except FailedJobError as error:
         raise InputError(
             f"Slurm refused the jobs. Check the settings under hydra.launcher.\n{str(error).strip()}"
         ) from error
 
 
-def _alive(tasks: list[submitit.Job]) -> set[str]:
+def _clusters(params: dict[str, Any]) -> list[str]:
+    """The flag with which squeue and scancel reach the cluster that sbatch was sent to."""
+    extra = params.get("additional_parameters") or {}
+    names = extra.get("clusters") or extra.get("cluster") or os.environ.get("SBATCH_CLUSTERS")
+    return [f"--clusters={names}"] if names else []
+
+
+def _alive(tasks: list[submitit.Job], clusters: list[str]) -> set[str]:
     if not isinstance(tasks[0], submitit.SlurmJob):
         return {task.job_id for task in tasks if not task.done(force_check=True)}
-    command = ["squeue", "--noheader", "--array", "--all", "--format=%i", f"--user={getpass.getuser()}"]
-    queue = subprocess.run(command, capture_output=True, text=True)
-    # A controller that does not answer says nothing about the jobs.
-    return {task.job_id for task in tasks} if queue.returncode else set(queue.stdout.split())
+    array = tasks[0].job_id.partition("_")[0]
+    command = ["squeue", "--noheader", "--array", "--all", "--format=%i", f"--jobs={array}", *clusters]
+    # A user's own defaults for squeue, such as SQUEUE_STATES=R, would hide jobs.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    queue = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", env=environment)
+    if queue.returncode and "Invalid job id" not in queue.stderr:
+        return {task.job_id for task in tasks}  # a controller that does not answer says nothing about them
+    return set(queue.stdout.split())
 
 
-def _wait(tasks: dict[Path, submitit.Job]) -> None:
+def _wait(tasks: dict[Path, submitit.Job], clusters: list[str]) -> None:
     start = time.monotonic()
     gone_since: dict[Path, float] = {}
     while tasks:
         time.sleep(min(0.5 + (time.monotonic() - start) / 30, 30))  # a long wait spares the controller
-        alive, now = _alive(list(tasks.values())), time.monotonic()
+        alive, now = _alive(list(tasks.values()), clusters), time.monotonic()
         for folder, task in list(tasks.items()):
             record = runs.read_record(folder)
             # A job that failed but is still in the queue may yet be requeued.
@@ -78,19 +97,16 @@ def _fail(folder: Path, record: runs.Record, task: submitit.Job) -> None:
     job.fail(folder, record, "It ended without a result: cancelled, killed, or out of memory or time.")
 
 
-def run_array(launcher: BaseSubmititLauncher, folders: list[Path]) -> None:
-    on_slurm = isinstance(launcher, SlurmLauncher)
-    if on_slurm:
-        _prepare_slurm(launcher.params, folders)
-    tasks = _submit(launcher, folders)
+def run_array(launcher: BaseSubmititLauncher, folders: list[Path], first: int) -> None:
+    on_slurm, clusters = isinstance(launcher, SlurmLauncher), _clusters(launcher.params)
+    tasks = _submit(launcher, folders, first)
     array = tasks[0].job_id.partition("_")[0]
     if on_slurm:
         log.info("Submitted as Slurm job %s", array)
     try:
-        _wait(dict(zip(folders, tasks, strict=True)))
+        _wait(dict(zip(folders, tasks, strict=True)), clusters)
     except SystemExit:
         if on_slurm:
-            log.warning(
-                "The jobs go on: `scancel %s` stops them, and `riskfit collect` logs them later.", array
-            )
+            cancel = " ".join(["scancel", *clusters, array])
+            log.warning("The jobs go on: `%s` stops them, and `riskfit collect` logs them later.", cancel)
         raise

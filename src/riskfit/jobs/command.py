@@ -6,53 +6,67 @@ and answers a mistyped key by suggesting `+`.
 
 import difflib
 import io
-import itertools
 import logging
-import math
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from hydra import version
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra import initialize_config_dir
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.core.utils import configure_log, env_override
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
-from riskfit.jobs.overrides import as_text, repair
+from riskfit.jobs import flags, private
+from riskfit.jobs.overrides import as_text, covers, for_shell, hide_password, key_of, repair
 
 log = logging.getLogger(__name__)
 
-MAX_JOBS = 10_000
+_UNKNOWN_KEY = re.compile(r"Could not override '(.+?)'\.\s+(To append|No match|Did you mean)")
 
 
-def _open_hydra(config_path: str | None, config_dir: str | None) -> Hydra:
+class _OwnConfigs(SearchPathPlugin):
     """Search `--config-path`, then the shipped configs, then `--config-dir`."""
-    version.setbase("1.3")
-    search_path = create_config_search_path(str(CONF))
+
+    first: str | None = None
+    last: str | None = None
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if self.first:
+            search_path.prepend("command-line", f"file://{Path(self.first).resolve()}", anchor="main")
+        if self.last:
+            search_path.append("command-line", f"file://{Path(self.last).resolve()}")
+
+
+def _open_hydra(config_path: str | None, config_dir: str | None) -> initialize_config_dir:
     for given in filter(None, (config_path, config_dir)):
         if not Path(given).is_dir():
             raise InputError(f"{given} is not a folder. Give the folder that holds your config files.")
-    if config_path:
-        search_path.prepend("command-line", f"file://{Path(config_path).resolve()}", anchor="main")
     if config_dir:
-        search_path.prepend("command-line", f"file://{Path(config_dir).resolve()}", anchor="schema")
         for shipped in sorted(CONF.rglob("*.yaml")):
             own = Path(config_dir) / shipped.relative_to(CONF)
             if own.exists() and not own.samefile(shipped):
                 log.warning("warning: %s is ignored: riskfit ships a config of that name. Rename it.", own)
+    Plugins.instance().register(_OwnConfigs)
     GlobalHydra.instance().clear()
-    return Hydra.create_main_hydra2("riskfit", search_path)
+    _OwnConfigs.first, _OwnConfigs.last = config_path, config_dir
+    try:
+        return initialize_config_dir(str(CONF), "riskfit", version_base="1.3")
+    finally:
+        _OwnConfigs.first = _OwnConfigs.last = None
 
 
 @contextmanager
@@ -66,7 +80,7 @@ def _hydra_printing() -> Iterator[None]:
     finally:
         root.setLevel(level)
         root.handlers = handlers
-    print(text.getvalue(), end="")
+    print(hide_password(text.getvalue()), end="")
 
 
 def _keys(config: Any, prefix: str = "") -> Iterator[str]:
@@ -76,90 +90,149 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
             yield from _keys(value, f"{prefix}{key}.")
 
 
+def _tracking(config: DictConfig) -> dict[str, str] | None:
+    if config.get("tracking") is None:
+        return None
+    values = dict(config.tracking) if OmegaConf.is_dict(config.tracking) else {}
+    if set(values) != {"uri", "experiment"} or not all(values.values()):
+        raise InputError("tracking takes tracking.uri and tracking.experiment; tracking=null turns it off.")
+    return {key: str(value) for key, value in values.items()}
+
+
+def _why_a_sweep(config: DictConfig) -> str | None:
+    for group in ("hydra/launcher", "hydra/sweeper"):
+        if (choice := config.hydra.runtime.choices[group]) != "basic":
+            return f"{group}={choice} only takes effect in a sweep."
+    if config.hydra.sweeper.get("params"):
+        return "This config describes a sweep, in hydra.sweeper.params."
+    return None
+
+
 class Command:
+    """The words after `riskfit train`. Hydra is open for composing until the `with` block ends."""
+
+    tracking: dict[str, str] | None  # set by `compose`; the only place that holds the address's password
+
     def __init__(self, words: list[str]) -> None:
-        self.parser = get_args_parser()
-        self.parser.prog, self.parser.usage = "riskfit train", "%(prog)s [-m] [KEY=VALUE ...]   (see --help)"
+        self.parser = flags.parser()
         self.flags = self.parser.parse_intermixed_args(words)
         if self.flags.experimental_rerun:
             raise InputError("riskfit loads no pickled config. Run the original command again.")
-        self.name = self.flags.config_name or "config"
+        if self.flags.shell_completion:
+            raise InputError("Hydra's shell completion does not work under a subcommand.")
+        self.name = self.flags.config_name
         self.overrides = [repair(word, self.flags.multirun) for word in self.flags.overrides]
-        self.hydra = _open_hydra(self.flags.config_path, self.flags.config_dir)
-        self.grammar = OverridesParser.create(self.hydra.config_loader)
-        self.swept = [
-            item for item in self.grammar.parse_overrides(self.overrides) if item.is_sweep_override()
-        ]
+        self._stack = ExitStack()
+        self._stack.enter_context(_open_hydra(self.flags.config_path, self.flags.config_dir))
+        self.loader = GlobalHydra.instance().config_loader()
+        self.grammar = OverridesParser.create(self.loader)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        GlobalHydra.instance().clear()
+        self._stack.close()
 
     def answer_query(self) -> bool:
         """Serve the flags that print something and run nothing. False if there is none."""
-        flags = self.flags
-        with self.explained(self.overrides), _hydra_printing():
-            if flags.hydra_help:
-                self.hydra.hydra_help(self.name, self.parser, flags)
-            elif flags.cfg:
-                self.hydra.show_cfg(self.name, self.overrides, flags.cfg, flags.package, flags.resolve)
-            elif flags.info:
-                self.hydra.show_info(flags.info, self.name, self.overrides)
-            elif flags.shell_completion:
-                raise InputError("Hydra's shell completion does not work under a subcommand.")
-            else:
-                return False
-        return True
+        if asked := bool(self.flags.hydra_help or self.flags.cfg or self.flags.info):
+            with self.explained(self.overrides), _hydra_printing():
+                private.print_answer(self.parser, self.flags, self._completed(self.overrides))
+        return asked
+
+    def _completed(self, overrides: list[str]) -> list[str]:
+        """What Hydra is given for these typed overrides."""
+        return overrides
+
+    def load(self, overrides: list[str], mode: RunMode) -> tuple[DictConfig, list[str]]:
+        """Compose without the overrides whose keys this config lacks, and return those keys too."""
+        absent: list[str] = []
+        while True:
+            words = [word for word in overrides if key_of(word) not in absent]
+            with self.explained(words):
+                try:
+                    return self.loader.load_configuration(self.name, self._completed(words), mode), absent
+                except HydraException as error:
+                    found = _UNKNOWN_KEY.match(str(error))
+                    if not found or covers("hydra", found[1]) or found[1] not in map(key_of, words):
+                        raise
+                    absent.append(found[1])
 
     def compose(self) -> DictConfig:
         """The config of a single run, or the part that all jobs of a sweep share."""
+        swept = [item for item in self.grammar.parse_overrides(self.overrides) if item.is_sweep_override()]
+        mode = RunMode.MULTIRUN if self.flags.multirun or swept else RunMode.RUN
+        config, absent = self.load(self.overrides, mode)
         with self.explained(self.overrides):
-            mode = RunMode.MULTIRUN if self.flags.multirun or self.swept else RunMode.RUN
-            config = self.hydra.compose_config(self.name, self.overrides, mode, with_log_configuration=True)
-            config.hydra.mode = RunMode.MULTIRUN if self.is_sweep(config) else RunMode.RUN
+            self.tracking = _tracking(config)
+            if self._forget_password():
+                config, absent = self.load(self.overrides, mode)
+            self._without_password(config)
+            configure_log(config.hydra.hydra_logging, config.hydra.verbose)
+            if self.flags.multirun:
+                config.hydra.mode = RunMode.MULTIRUN
             # Fixed here, so that every process means the same folders.
             for output in (config.hydra.run, config.hydra.sweep):
                 output.dir = str(Path(output.dir).expanduser().absolute())
         if not self.is_sweep(config):
-            self._check_single(config)
+            self._check_single(config, swept, absent)
+            config.hydra.mode = RunMode.RUN
         return config
 
-    def is_sweep(self, config: DictConfig) -> bool:
-        return self.flags.multirun or config.hydra.mode == RunMode.MULTIRUN
+    def _forget_password(self) -> bool:
+        """Take it out of the overrides and the environment, which Hydra, submitit and Slurm write to files."""
+        before = (self.overrides, address := os.environ.get("MLFLOW_TRACKING_URI", ""))
+        self.overrides = [hide_password(w) if covers("tracking", key_of(w)) else w for w in self.overrides]
+        if address:
+            self._stack.enter_context(env_override({"MLFLOW_TRACKING_URI": hide_password(address)}))
+        return before != (self.overrides, hide_password(address))
 
-    def _check_single(self, config: DictConfig) -> None:
-        if self.swept:
-            key, _, value = str(self.swept[0].input_line).partition("=")
+    def _without_password(self, config: DictConfig) -> None:
+        if self.tracking and OmegaConf.is_dict(config.get("tracking")):  # a config file may hold it too
+            config.tracking.uri = hide_password(self.tracking["uri"])
+
+    def is_sweep(self, config: DictConfig) -> bool:
+        return config.hydra.mode == RunMode.MULTIRUN
+
+    def _check_single(self, config: DictConfig, swept: list[Override], absent: list[str]) -> None:
+        if absent:
+            raise InputError(self.unknown_key(absent[0], self.overrides))
+        if swept:
+            key, _, value = str(swept[0].input_line).partition("=")
             raise InputError(
                 f"{key}={value} has several values. Add -m to run each; for a list type '{key}=[{value}]'; "
                 f"for one piece of text type {as_text(key, value)}."
             )
-        if (launcher := config.hydra.runtime.choices["hydra/launcher"]) != "basic":
-            raise InputError(f"hydra/launcher={launcher} only takes effect in a sweep. Add -m.")
-        if config.hydra.sweeper.get("params"):
-            raise InputError("This config describes a sweep, in hydra.sweeper.params. Add -m.")
+        if "hydra.mode=RUN" not in self.overrides and (reason := _why_a_sweep(config)):
+            raise InputError(f"{reason} Add -m.")
 
-    def jobs(self, config: DictConfig) -> list[list[str]]:
-        """The overrides of each job of a sweep."""
-        if config.hydra.sweeper._target_ != f"{BasicSweeper.__module__}.BasicSweeper":
-            raise InputError("riskfit runs grids of values, and no other sweeper. Drop hydra/sweeper.")
-        params = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
+    def space(self, config: DictConfig) -> dict[str, Override]:
+        """What a sweep sets or varies, by key: `hydra.sweeper.params`, unless typed, and what was typed."""
         with self.explained(self.overrides):
-            words = [*(repair(word, True) for word in params), *config.hydra.overrides.task]
-            parsed = self.grammar.parse_overrides(words)
-            lists = [item.sweep_string_iterator() for item in parsed if item.is_discrete_sweep()]
-            if math.prod(len(list(itertools.islice(values, MAX_JOBS + 1))) for values in lists) > MAX_JOBS:
-                raise InputError(f"The sweep has more than {MAX_JOBS:,} jobs. Run it in parts.")
-            jobs = BasicSweeper.split_arguments(parsed, None)[0]
-        if not jobs:
-            raise InputError("The sweep has no jobs: one of its ranges or globs is empty.")
-        return jobs
+            params = (config.hydra.sweeper.params or {}).items()
+            words = [*(repair(f"{key}={values}", True) for key, values in params), *self.overrides]
+            items = self.grammar.parse_overrides(words)
+        return {item.get_key_element(): item for item in items if not item.is_hydra_override()}
 
-    def compose_job(self, config: DictConfig, overrides: list[str]) -> DictConfig:
-        with self.explained(overrides):
-            return self.hydra.config_loader.load_sweep_config(config, overrides)
+    def compose_job(self, config: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
+        """As `load`, for one job of the sweep that `config` describes."""
+        shared: Any = OmegaConf.to_container(config.hydra.overrides.hydra)
+        composed, absent = self.load([*shared, *overrides], RunMode.RUN)
+        OmegaConf.copy_cache(config, composed)  # so that ${now:} is the same for all
+        self._without_password(composed)
+        return composed, absent
+
+    def alone(self, overrides: list[str]) -> str:
+        """What to type to run one job of this sweep by itself."""
+        words = []
+        for flag in ("config_path", "config_dir", "config_name"):
+            if (value := getattr(self.flags, flag)) != self.parser.get_default(flag):
+                words += [f"--{flag.replace('_', '-')}", value]
+        words += [*overrides, *(word for word in self.overrides if covers("tracking", key_of(word)))]
+        config, _ = self.load(overrides, RunMode.RUN)
+        if self.is_sweep(config) or _why_a_sweep(config):
+            words.append("hydra.mode=RUN")
+        return for_shell("riskfit", "train", *words)
 
     @contextmanager
     def explained(self, overrides: list[str]) -> Iterator[None]:
@@ -169,7 +242,7 @@ class Command:
         except UnicodeDecodeError as error:
             raise InputError("A config file is not UTF-8 text. Save it as UTF-8.") from error
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-            raise InputError(self._explain(error, overrides)) from error
+            raise InputError(hide_password(self._explain(error, overrides))) from error
 
     def _explain(self, error: Exception, overrides: list[str]) -> str:
         text = str(error)
@@ -178,8 +251,8 @@ class Command:
             return f"There is no {group} '{option}'. Choose from: {', '.join(error.options)}."
         if isinstance(error, MissingConfigException):
             return f"There is no config '{error.missing_cfg_file}'. Check its name, and --config-dir."
-        if found := re.match(r"Could not override '(.+?)'\.\s+(To append|No match)", text):
-            return self._unknown_key(found[1], overrides)
+        if found := _UNKNOWN_KEY.match(text):
+            return self.unknown_key(found[1], overrides)
         if found := re.match(
             r"(?:Multiple values for )?([\w/]+)(\. To override| appears more than once)", text
         ):
@@ -192,11 +265,12 @@ class Command:
             return f"{key} needs a value. Add {key}=VALUE."
         return re.sub(r"\n\s+(object|reference)_type=.*", "", text.strip()).replace("\n    full_key:", ", in")
 
-    def _unknown_key(self, key: str, overrides: list[str]) -> str:
-        loader = self.hydra.config_loader
+    def unknown_key(self, key: str, overrides: list[str]) -> str:
         groups = {word: word.partition("=")[0] for word in overrides}
-        choices = [word for word, group in groups.items() if group != key and loader.get_group_options(group)]
-        config = self.hydra.compose_config(self.name, choices, RunMode.MULTIRUN)
+        choices = [
+            word for word, group in groups.items() if group != key and self.loader.get_group_options(group)
+        ]
+        config, _ = self.load(choices, RunMode.MULTIRUN)
         known = {*_keys(OmegaConf.to_container(config)), *config.hydra.runtime.choices}
         others = sorted(name for name in known if not f"{key}.".startswith(f"{name}."))
         ending = "." + key.rpartition(".")[2]

@@ -2,11 +2,13 @@
 
 import hashlib
 import importlib.metadata
+import inspect
 import logging
 import math
 import os
 import platform
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import UTC, datetime
@@ -20,8 +22,12 @@ from omegaconf import DictConfig, OmegaConf
 
 from riskfit.errors import InputError
 from riskfit.jobs import runs
+from riskfit.jobs.overrides import covers, key_of
 from riskfit.jobs.runs import Record
 
+log = logging.getLogger(__name__)
+
+_ASIDE = ("hydra", "tracking")  # settings that change no result
 _PACKAGES = (
     "riskfit",
     "torch",
@@ -35,14 +41,20 @@ _PACKAGES = (
 
 
 def input_paths(config: dict[str, Any]) -> dict[str, Path]:
-    """The dataset's settings that name a file or, going by their key, a folder."""
+    """The settings that name a file or, going by their key, a folder to be read."""
     paths = {}
     for key, value in runs.flatten(config):
-        if key.startswith("dataset.") and isinstance(value, str):
-            path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path's raises on an unknown ~name)
-            with suppress(OSError):  # the text may be too long for a path
-                if path.is_file() or (key.endswith(("path", "folder", "root")) and path.is_dir()):
-                    paths[key] = path
+        is_output = key.startswith(("callbacks.", "trainer."))  # such as a checkpoint's dirpath
+        reads_folder = key.endswith(("path", "folder", "root", "weights")) and not is_output
+        items = (
+            {f"{key}.{n}": item for n, item in enumerate(value)} if isinstance(value, list) else {key: value}
+        )
+        for name, item in items.items():
+            if isinstance(item, str) and item:
+                path = Path(os.path.expanduser(item))  # noqa: PTH111  (Path's raises on an unknown ~name)
+                with suppress(OSError):  # the text may be too long for a path
+                    if path.is_file() or (reads_folder and path.is_dir()):
+                        paths[name] = path
     return paths
 
 
@@ -55,11 +67,10 @@ def hash_input(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def plan(config: DictConfig, hash_input: Callable[[Path], str] = hash_input) -> Record:
+def plan(config: DictConfig, overrides: list[str], hash_input: Callable[[Path], str] = hash_input) -> Record:
     """Resolve a composed config. From here on, no edit of a config file changes the job."""
     HydraConfig.instance().set_config(config)
-    # Tracking changes no result, and its address may hold a password.
-    keys = [str(key) for key in config if key not in ("hydra", "tracking")]
+    keys = [str(key) for key in config if key not in _ASIDE]
     view = OmegaConf.create({key: f"${{{key}}}" for key in keys}, parent=config)
     values: Any = OmegaConf.to_container(view, resolve=True, throw_on_missing=True)
     if values.pop("experiment", None):
@@ -74,9 +85,7 @@ def plan(config: DictConfig, hash_input: Callable[[Path], str] = hash_input) -> 
         id=runs.new_id(),
         name="",
         choices={group: name for group, name in choices.items() if name and not group.startswith("hydra/")},
-        overrides=[
-            word for word in config.hydra.overrides.task if not word.lstrip("+").startswith("tracking")
-        ],
+        overrides=[word for word in overrides if not any(covers(key, key_of(word)) for key in _ASIDE)],
         config=values,
         inputs={key: hash_input(path) for key, path in input_paths(values).items()},
     )
@@ -90,41 +99,88 @@ def _versions() -> dict[str, str]:
 
 
 @contextmanager
-def _listening(*handlers: logging.Handler) -> Iterator[None]:
-    log = logging.getLogger("riskfit")
-    before, log.handlers = log.handlers, list(handlers)
-    log.setLevel(logging.INFO)
+def _logging_to(*handlers: logging.Handler) -> Iterator[None]:
+    root = logging.getLogger("riskfit")
+    before, root.handlers = root.handlers, list(handlers)
+    root.setLevel(logging.INFO)
     try:
         yield
     finally:
-        log.handlers = before
+        root.handlers = before
 
 
-def execute(folder: Path, record: Record) -> str:
-    """Run the pipeline, write the folder and return the summary. An error leaves the folder as it was."""
+@contextmanager
+def _noting_warnings(record: Record) -> Iterator[None]:
+    """Keep riskfit's warnings in the record, and Python's, which a user's own code gives."""
+    heard = BufferingHandler(capacity=10_000)
+    heard.setLevel(logging.WARNING)
+    before, warnings.showwarning = (
+        warnings.showwarning,
+        lambda text, *_, **__: log.warning("warning: %s", text),
+    )
+    try:
+        with _logging_to(*logging.getLogger("riskfit").handlers, heard):
+            yield
+    finally:
+        warnings.showwarning = before
+        record.warnings = list(dict.fromkeys(message.getMessage() for message in heard.buffer))
+
+
+def build(record: Record, folder: Path | None = None) -> tuple[Any, dict[str, str]]:
+    """The job's settings, and for each typed key that they do not use, why."""
     from riskfit.experiment.settings import build_settings
 
-    record.status, record.started, record.versions = "running", datetime.now(UTC), _versions()
-    warnings = BufferingHandler(capacity=10_000)
-    warnings.setLevel(logging.WARNING)
-    with _listening(*logging.getLogger("riskfit").handlers, warnings):
-        settings = build_settings(OmegaConf.create(record.config | {"tracking": None}))
-        result = settings.pipeline(settings)
-    record.write(folder)  # an earlier run's record must not vouch for a mix of its files and these
-    runs.write_results(folder, result)
-    record.warnings = list(dict.fromkeys(message.getMessage() for message in warnings.buffer))
-    record.fingerprint = result.fingerprint
-    record.simulated = result.simulated
-    record.status, record.ended = "finished", datetime.now(UTC)
+    config = OmegaConf.create(record.config | {"tracking": None})
+    if "folder" in inspect.signature(build_settings).parameters:
+        settings: Any = build_settings(config, folder=folder, resume=record.attempts > 1)  # type: ignore[call-arg]
+    else:
+        settings = build_settings(
+            OmegaConf.masked_copy(
+                config, [k for k in config if k not in ("optimized_metric", "tuning_share")]
+            )
+        )  # type: ignore[misc]
+    unused = getattr(settings, "unused", dict)()
+    typed = map(key_of, record.overrides)
+    return settings, {key: why for key in typed for name, why in unused.items() if covers(name, key)}
+
+
+def refusal(key: str, why: str) -> InputError:
+    return InputError(f"{key} would have no effect: {why.rstrip('.')}. Leave it out.")
+
+
+def start(folder: Path, record: Record) -> None:
+    record.status, record.error, record.ended, record.versions = "running", None, None, _versions()
+    record.started, record.attempts = record.started or datetime.now(UTC), record.attempts + 1
     record.write(folder)
+
+
+def execute(folder: Path, record: Record, live: Path, built: Callable[[], None] = lambda: None) -> str:
+    """Run the pipeline, write the folder and return the summary. Its curves grow in `live`."""
+    with _noting_warnings(record):
+        settings, unused = build(record, folder)
+        record.unused |= unused
+        built()
+        with runs.writing_curves(live):
+            result = settings.pipeline(settings)
+        record.write(folder)  # an earlier run's record must not vouch for a mix of its files and these
+        runs.remove(folder, runs.MODEL)
+        record.model = runs.write_results(folder, result)
+    record.fingerprint, record.simulated = result.fingerprint, result.simulated
+    end(folder, record, "finished")
+    runs.remove(live, runs.LIVE_CURVES)
     return result.summary
 
 
+def end(folder: Path, record: Record, status: runs.Status) -> None:
+    record.status, record.ended = status, datetime.now(UTC)
+    record.write(folder)
+
+
 def fail(folder: Path, record: Record, reason: str) -> None:
-    record.status, record.error, record.ended = "failed", reason, datetime.now(UTC)
     with (folder / runs.LOG).open("a", encoding="utf-8") as log:
         print("error:", reason, file=log)
-    record.write(folder)
+    record.error = reason
+    end(folder, record, "failed")
 
 
 def _check_inputs(record: Record) -> None:
@@ -140,7 +196,7 @@ def _attempt(folder: Path, record: Record) -> str | None:
     """Why the job failed, or None."""
     try:
         _check_inputs(record)
-        print(execute(folder, record))
+        print(execute(folder, record, live=folder))
     except InputError as error:
         return str(error)
     except Exception as error:
@@ -159,13 +215,12 @@ def run_queued(_: DictConfig) -> None:
     record = runs.read_record(folder)
     if record.status == "finished":  # by an earlier submission that outlived its command
         return
-    record.status, record.started = "running", datetime.now(UTC)
-    record.write(folder)
+    start(folder, record)
     with (
         (folder / runs.LOG).open("a", encoding="utf-8", buffering=1) as log,
         redirect_stdout(log),
         redirect_stderr(log),
-        _listening(logging.StreamHandler(log)),
+        _logging_to(logging.StreamHandler(log)),
     ):
         reason = _attempt(folder, record)
     if reason is not None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from riskfit.jobs.overrides import key_of
 from riskfit.jobs.runs import Record, flatten
 
 _MAIN = ("method", "dataset", "split", "experiment")
@@ -21,14 +22,15 @@ def _text(value: Any) -> str:
 
 
 def _typed(record: Record) -> list[str]:
-    return [word.partition("=")[0].lstrip("+~") for word in record.overrides]
+    return [key_of(word) for word in record.overrides]
 
 
 def _traits(record: Record) -> dict[str, str]:
     """All that can set a run apart."""
     settings = {key: _text(value) for key, value in flatten(record.config)}
-    data = digest(record.inputs)[:6] if record.inputs else ""
-    return record.choices | settings | record.choices | {"data": data}
+    data = {key: value for key, value in record.inputs.items() if key.startswith("dataset.")}
+    files = {f"{key}_file": value[:6] for key, value in record.inputs.items() if key not in data}
+    return record.choices | settings | record.choices | {"data": digest(data)[:6] if data else ""} | files
 
 
 def _without_seeds(traits: list[dict[str, str]]) -> list[dict[str, str]]:
@@ -94,6 +96,12 @@ def name_single(record: Record) -> str:
     traits = _traits(record)
     labels = {key: traits.get(key, "") for key in ("method", "dataset", *_typed(record))}
     return _name(labels | {key: PurePath(labels[key]).name for key in record.inputs if key in labels})
+
+
+def name_trial(record: Record, number: int, keys: Sequence[str]) -> str:
+    """Such as `trial 07 certified penalty=3.2`."""
+    traits = _traits(record)
+    return f"trial {number:02} {_name({key: traits.get(key, '') for key in ('method', *keys)})}"
 
 
 def name_folder(record: Record) -> str:

@@ -4,28 +4,35 @@ import json
 import logging
 import math
 import os
+import shutil
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field
 
 from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
+from riskfit.progress import listening
 
 if TYPE_CHECKING:
     from riskfit.experiment.result import Result
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 RECORD, LOG = "run.json", "train.log"
 METRICS, CURVES, PREDICTIONS = "metrics.json", "curves.json", "predictions.csv"
 REPORT, SUMMARY = "report.html", "summary.txt"
 RESULTS = (METRICS, CURVES, PREDICTIONS, REPORT, SUMMARY)
+MODEL, CHECKPOINTS, LIVE_CURVES = "model", "checkpoints", "curves.jsonl"
 
-
+T = TypeVar("T")
+Status = Literal["queued", "running", "finished", "failed", "stopped"]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
@@ -36,6 +43,15 @@ class Damaged(InputError):
 class Sweep(BaseModel):
     id: Id
     name: str
+    search: bool = False  # a search succeeds although some trials fail
+
+
+class Model(BaseModel):
+    """What the saved predictor takes: named columns, or else arrays of this shape a row."""
+
+    columns: dict[str, str] | None
+    shape: list[int]
+    id_column: str | None
 
 
 class Record(BaseModel):
@@ -45,9 +61,11 @@ class Record(BaseModel):
     id: Id
     name: str
     sweep: Sweep | None = None
-    status: Literal["queued", "running", "finished", "failed"] = "queued"
+    status: Status = "queued"
+    attempts: int = 0
     error: str | None = None
     warnings: list[str] = []
+    unused: dict[str, str] = {}
     started: AwareDatetime | None = None
     ended: AwareDatetime | None = None
     choices: dict[str, str]
@@ -56,14 +74,42 @@ class Record(BaseModel):
     inputs: dict[str, str]
     fingerprint: str | None = None
     simulated: bool = False
+    model: Model | None = None
     versions: dict[str, str] = {}
 
     @property
     def has_ended(self) -> bool:
-        return self.status in ("finished", "failed")
+        return self.status in ("finished", "failed", "stopped")
 
     def write(self, folder: Path) -> None:
-        write_json(folder / RECORD, self.model_dump(mode="json"))
+        _patiently(lambda: write_json(folder / RECORD, self.model_dump(mode="json")))
+
+
+class Follower:
+    """Is told what happens to runs. This one does nothing; `riskfit.tracking` has one that logs them."""
+
+    def run(self, folder: Path, outlives: bool = False) -> None:
+        """The run in `folder` has started or ended. `outlives`: it goes on if this command is killed."""
+
+    def sweep(self, sweep: Sweep, status: Status) -> None:
+        """The sweep has started or ended."""
+
+
+def _patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to replace a file for the moment in which another process reads it."""
+    for _ in range(20):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.05)
+    return action()
+
+
+def sweep_status(records: list[Record], search: bool) -> Status:
+    """How a sweep stands, going by its jobs."""
+    statuses = {record.status for record in records}
+    if statuses & {"running", "queued", "stopped"}:
+        return "running" if "running" in statuses else "stopped"
+    return "finished" if statuses == {"finished"} or (search and "finished" in statuses) else "failed"
 
 
 def new_id() -> str:
@@ -73,7 +119,7 @@ def new_id() -> str:
 def read_record(folder: Path) -> Record:
     path = folder / RECORD
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(_patiently(path.read_bytes))
         if values["format"] <= FORMAT:
             return Record(**values)
     except (ValueError, TypeError, KeyError) as error:
@@ -83,10 +129,58 @@ def read_record(folder: Path) -> Record:
 
 def read_values(path: Path) -> dict[str, Any]:
     """Read `metrics.json` or `curves.json`."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise Damaged(f"{path} is missing or damaged. Copy it again, or remove its folder.") from error
+    kind = float | int | None if path.name == METRICS else list
+    with suppress(OSError, ValueError, AttributeError):
+        values = json.loads(path.read_bytes())
+        if all(isinstance(value, kind) for value in values.values()) and (values or path.name == CURVES):
+            return values
+    raise Damaged(f"{path} is missing or damaged. Copy it again, resume its sweep, or remove its folder.")
+
+
+def is_whole(folder: Path, record: Record) -> bool:
+    """Whether the run finished, and its results are still there to be read."""
+    with suppress(Damaged, FileNotFoundError):
+        read_values(folder / METRICS)
+        read_values(folder / CURVES)
+        has_model = record.model is None or (folder / MODEL).is_dir()
+        return (
+            record.status == "finished"
+            and has_model
+            and all((folder / name).stat().st_size for name in RESULTS)
+        )
+    return False
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+@contextmanager
+def writing_curves(folder: Path) -> Iterator[None]:
+    """Append a line to `curves.jsonl` for each epoch that is reported inside the block."""
+    with (folder / LIVE_CURVES).open("a", encoding="utf-8", buffering=1) as file:
+
+        def append(epoch: int, values: dict[str, float]) -> None:
+            finite = {name: _finite(value) for name, value in values.items()}
+            file.write(json.dumps({"epoch": epoch, "time": time.time(), "values": finite}) + "\n")
+
+        if file.tell():
+            file.write("\n")  # an earlier attempt may have been killed in mid-line
+        with listening(append):
+            yield
+
+
+def read_curves(folder: Path, offset: int) -> tuple[list[dict[str, Any]], int]:
+    """The whole lines of `curves.jsonl` after `offset` bytes, and the offset at which to go on."""
+    text, epochs = b"", []
+    with suppress(OSError), (folder / LIVE_CURVES).open("rb") as file:
+        file.seek(offset)
+        text = file.read()
+    text = text[: text.rfind(b"\n") + 1]
+    for line in text.splitlines():
+        with suppress(ValueError):
+            epochs.append(json.loads(line))
+    return epochs, offset + len(text)
 
 
 def find_runs(root: Path) -> dict[Path, Record]:
@@ -106,15 +200,30 @@ def find_runs(root: Path) -> dict[Path, Record]:
     return dict(sorted(runs.items(), key=lambda run: run[1].started.timestamp() if run[1].started else 0))
 
 
-def write_results(folder: Path, result: "Result") -> None:
+def remove(folder: Path, *names: str) -> None:
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            _patiently(partial(path.unlink, missing_ok=True))
+
+
+def write_results(folder: Path, result: "Result") -> Model | None:
+    """Write the files of a finished run. Returns what its model takes, if one was saved."""
     from riskfit.tables import write_csv
 
-    curves = {key: [y if math.isfinite(y) else None for y in curve] for key, curve in result.curves.items()}
+    curves = {key: [_finite(value) for value in curve] for key, curve in result.curves.items()}
     write_csv(result.predictions, folder / PREDICTIONS)
     write_text(folder / CURVES, json.dumps(curves) + "\n")
     write_text(folder / REPORT, result.report)
     write_text(folder / SUMMARY, result.summary + "\n")
     write_json(folder / METRICS, result.metrics)
+    if (predictor := getattr(result, "predictor", None)) is None:
+        return None
+    predictor.save(folder / MODEL)
+    if not (folder / MODEL).is_dir():  # it has said why
+        return None
+    return Model(columns=predictor.columns, shape=predictor.shape, id_column=predictor.id_column)
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import JobStatus, run_job
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from riskfit.errors import InputError
-from riskfit.jobs import job, runs
+from riskfit.jobs import job, private, runs
 from riskfit.jobs.command import Command
 from riskfit.jobs.naming import name_single
-from riskfit.jobs.store import Tracking
-from riskfit.jobs.tracker import tracker
 
 log = logging.getLogger(__name__)
 
@@ -37,29 +34,47 @@ def _undone_on_error(folder: Path) -> Iterator[None]:
         raise
 
 
-def run_single(command: Command, config: DictConfig) -> None:
+def _check_folder(folder: Path, record: runs.Record) -> None:
+    results = [(folder / name).resolve() for name in (*runs.RESULTS, runs.MODEL)]
+    inputs = job.input_paths(record.config).values()
+    lost = [path for path in inputs if any(map(path.resolve().is_relative_to, results))]
+    if (folder / runs.MODEL).exists():
+        earlier = runs.read_record(folder) if (folder / runs.RECORD).exists() else None
+        if earlier is None or (earlier.status == "finished" and earlier.model is None):  # no run saved it
+            lost.append(folder / runs.MODEL)
+    if lost:
+        raise InputError(f"The results would replace {lost[0]}. Choose another hydra.run.dir.")
+
+
+def run_single(command: Command, config: DictConfig, follower: runs.Follower, live: Path) -> None:
+    """Until the run has finished, its record and curves are in `live`: its folder may hold an earlier run."""
     folder = Path(config.hydra.run.dir)
     with command.explained(command.overrides):
-        tracking, record = Tracking.from_config(config), job.plan(config)
+        record = job.plan(config, command.overrides)
     record.name = name_single(record)
-    for path in job.input_paths(record.config).values():
-        if path.name in runs.RESULTS and path.resolve().parent == folder.resolve():
-            raise InputError(f"The results would replace {path}. Choose another hydra.run.dir.")
+    _check_folder(folder, record)
 
-    with tracker(tracking, folder) as track:
+    def built() -> None:  # only now, so that a mistyped setting makes no run in MLflow
+        if record.unused:
+            raise job.refusal(*next(iter(record.unused.items())))
+        job.start(live, record)
+        follower.run(live)
+
+    try:
         with _undone_on_error(folder):
-            summary = _as_hydra_job(command, config, folder, record)
-        track(folder)
-        print(summary, flush=True)
-        log.info("\nResults are in %s", runs.shown(folder))
-
-
-def _as_hydra_job(command: Command, config: DictConfig, folder: Path, record: runs.Record) -> str:
-    callbacks = Callbacks(config)
-    callbacks.on_run_start(config=config, config_name=command.name)
-    context = HydraContext(command.hydra.config_loader, callbacks)
-    outcome = run_job(lambda _: job.execute(folder, record), config, "hydra.run.dir", None, context)
-    callbacks.on_run_end(config=config, config_name=command.name, job_return=outcome)
-    if outcome.status == JobStatus.FAILED:
-        raise outcome._return_value  # the public property would print a line of its own first
-    return outcome.return_value
+            callbacks = private.Callbacks(config)
+            callbacks.on_run_start(config=config, config_name=command.name)
+            context = HydraContext(command.loader, callbacks)
+            outcome = run_job(
+                lambda _: job.execute(folder, record, live, built), config, "hydra.run.dir", None, context
+            )
+            callbacks.on_run_end(config=config, config_name=command.name, job_return=outcome)
+            if outcome.status == JobStatus.FAILED:
+                raise private.error_of(outcome)
+    except BaseException as error:
+        if record.status == "running":
+            job.end(live, record, "failed" if isinstance(error, Exception) else "stopped")
+        raise
+    follower.run(folder)
+    print(outcome.return_value, flush=True)
+    log.info("\nResults are in %s", runs.shown(folder))

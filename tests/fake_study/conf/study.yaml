@@ -15,3 +15,5 @@ trainer: null
 epochs: 4
 batch_size: 8
 members: 1
+optimized_metric: null
+tuning_share: null

@@ -4,18 +4,14 @@ import http.client
 import json
 import logging
 import os
-import signal
 import socket
-import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 
 from riskfit.errors import InputError
-from riskfit.jobs import store
+from riskfit.jobs.overrides import hide_password
+from riskfit.tracking import processes, store
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +20,7 @@ HOST, USUAL_PORT = "127.0.0.1", 5000
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 # MLflow's chat panel cannot be turned off, and would run shell commands for anyone who can reach the port.
 _CONTAINED = {"MLFLOW_ENABLE_ASSISTANT_SANDBOX": "true"}
+_KEEP_COLUMNS = 'To keep its columns after Back or a reload, click "Override saved view" once.'
 _COLUMNS = ("sensitivity", "specificity", "coverage", "width", "miss_bound", "accuracy", "size")
 
 
@@ -36,7 +33,9 @@ def _free_port(wanted: int | None) -> int:
 
 def _view(metrics: list[str]) -> str:
     """A saved view of the table of runs. Without one the UI shows no metric, and folds a sweep into a line."""
-    widths = {"attributes.`Run Name`": 300} | {f"metrics.`{name}`": 115 for name in metrics}
+    widths = {"attributes.`Run Name`": 300, "params.`method`": 110} | {
+        f"metrics.`{name}`": 115 for name in metrics
+    }
     view = {
         "selectedColumns": [*list(widths)[1:], "tags.`simulated`"],
         "columnOrder": list(widths),
@@ -47,20 +46,23 @@ def _view(metrics: list[str]) -> str:
     return json.dumps(view)
 
 
-def _runs_page(database: Path) -> str:
+def _runs_page(tracking: store.Tracking) -> str:
     """The address of the runs of the experiment last logged to, in a view saved for the purpose."""
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        latest = connection.execute(
-            "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC LIMIT 1"
-        ).fetchone()
-        if latest is None:
-            raise InputError(f"{database} holds no runs. `riskfit train` or `riskfit collect` adds them.")
-        logged = {key for (key,) in connection.execute("SELECT DISTINCT key FROM latest_metrics")}
-        connection.execute(
-            "REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?)",
-            (latest[0], "mlflow.sharedViewState.riskfit", _view([key for key in _COLUMNS if key in logged])),
+    from riskfit.tracking.logbook import Logbook
+
+    logbook = Logbook(tracking).open()
+    client = logbook.client
+    with logbook.writing():
+        experiments = [each.experiment_id for each in client.search_experiments()]
+        latest = client.search_runs(experiments, max_results=200, order_by=["start_time DESC"])
+        if not latest:
+            log.info("%s holds no runs yet. They appear as `riskfit train` starts them.", tracking.database)
+        experiment = latest[0].info.experiment_id if latest else logbook.experiment
+        logged = [name for name in _COLUMNS if any(name in run.data.metrics for run in latest)]
+        client.set_experiment_tag(
+            experiment, "mlflow.sharedViewState.riskfit", _view(logged or list(_COLUMNS))
         )
-    return f"/#/experiments/{latest[0]}/runs?workflowType=machine_learning&viewStateShareKey=riskfit"
+    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey=riskfit"
 
 
 def _answers(port: int) -> bool:
@@ -74,36 +76,24 @@ def serve(tracking: store.Tracking, port: int | None) -> None:
     """Print the link once the server answers, and run until interrupted."""
     database = tracking.database
     if database is None:
-        address = store.hide_password(tracking.uri)
+        address = hide_password(tracking.uri)
         raise InputError(f"Runs are tracked at {address}, which has its own UI. For a file, give --uri FILE.")
-    if not database.is_file():
-        raise InputError(f"There is no store at {database}. `riskfit train` or `riskfit collect` makes it.")
-    with store.lock(database):
-        store.follow_move(database)
-    page, port = _runs_page(database), _free_port(port)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--backend-store-uri",
-        store.sqlite_uri(database),
-    ]
-    command += ["--host", HOST, "--port", str(port), "--workers", "1"]
+    port = _free_port(port)
     log.info("Starting the MLflow UI. Ctrl-C stops it.")
-    with tempfile.TemporaryFile("w+", errors="replace") as output:
+    page = _runs_page(tracking)
+    flags = ["--backend-store-uri", store.sqlite_uri(database), "--host", HOST, "--port", str(port)]
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
         environment = os.environ | store.OFFLINE | _LEAN | _CONTAINED
-        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output, process_group=0)
+        server = processes.start("mlflow", "server", *flags, "--workers", "1", output=output, env=environment)
         try:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.1)
             if server.poll() is None:
                 print(f"http://{HOST}:{port}{page}", flush=True)
-            server.wait()
+                log.info(_KEEP_COLUMNS)
+            while server.poll() is None:  # on Windows, Ctrl-C does not interrupt `wait`
+                time.sleep(0.5)
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGTERM)
-            server.wait()
+            processes.stop(server)
         output.seek(0)
         raise InputError("The MLflow server stopped:\n" + "".join(output.readlines()[-5:]).rstrip())

@@ -1,0 +1,1 @@
+"""MLflow: following run folders into a store, their models, and the UI. No job imports it."""

@@ -1,0 +1,48 @@
+"""Where runs are tracked: an SQLite file, or a server that the user named."""
+
+import re
+from pathlib import Path, PurePath
+from typing import Self
+from urllib.parse import quote
+
+from filelock import FileLock
+from omegaconf import OmegaConf
+
+from riskfit.component import Component
+from riskfit.conf_dir import CONF
+
+# MLflow reads these as it is imported. Without them it reports usage and fetches a model catalogue.
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+class Tracking(Component):
+    """The `tracking` settings."""
+
+    uri: str
+    experiment: str
+
+    @classmethod
+    def from_flags(cls, uri: str | None, experiment: str | None = None) -> Self:
+        """The settings of `riskfit train`, unless others are given."""
+        default = OmegaConf.load(CONF / "config.yaml").tracking
+        return cls(uri=uri or default.uri, experiment=experiment or default.experiment)
+
+    @property
+    def database(self) -> Path | None:
+        """The SQLite file; None for a server."""
+        path = self.uri.removeprefix("sqlite:///")
+        is_server = re.match(r"[\w+-]{2,}:/|databricks(-uc)?$", path)  # one letter is a drive
+        return None if is_server else Path(path).expanduser().resolve()
+
+
+def sqlite_uri(database: PurePath) -> str:
+    return f"sqlite:///{quote(database.as_posix(), safe='/:', errors='surrogateescape')}"
+
+
+def artifact_root(database: Path) -> Path:
+    return database.with_name(f"{database.stem}-artifacts")
+
+
+def lock(database: Path) -> FileLock:
+    """One writer at a time: MLflow's migrations crash when raced, and a run would be logged twice."""
+    return FileLock(database.with_name(f".{database.name}.lock"))

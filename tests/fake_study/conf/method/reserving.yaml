@@ -1,0 +1,4 @@
+skill: 0.6
+act: null
+partition:
+  reserve: 60
