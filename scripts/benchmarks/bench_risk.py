@@ -46,7 +46,7 @@ def _same_ends(ours, theirs) -> bool:
 
 def _title(name: str, rows: int, tested: int) -> str:
     return f"{name}, {rows:,} rows" + (
-        f" (the peer predicts {tested:,}; its time is scaled)" if tested < rows else ""
+        f" (the peer predicts {tested:,}; its time is scaled up, not its memory)" if tested < rows else ""
     )
 
 
