@@ -16,7 +16,7 @@ method:
   augmentation: {flip: 0.5, shift: 4}
   last_layer: true
   pretraining:
-    _target_: riskfit.training.set_method.Pretraining
+    _target_: riskfit.training.network.Pretraining
     epochs: 150
     batch_size: 500
     lr: 0.01

@@ -1,4 +1,4 @@
 # @package _global_
 defaults:
-  - /family/cross_entropy
-  - /score: aps
+  - /family/sets
+  - override /score: aps

@@ -1,8 +1,10 @@
 # @package _global_
 # No interval: decide on the prediction.
-defaults: [/family/holdout, _self_]
+defaults:
+  - /family/intervals
+  - _self_
+  - override /risk: miscoverage
+  - override /calibration: none
 
 method:
-  calibrator:
-    _target_: riskfit.models.calibrators.Uncalibrated
   ensemble: mean

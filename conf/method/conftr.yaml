@@ -2,7 +2,6 @@
 # Conformal training (Stutz et al. 2022), then calibration with any `score`.
 defaults:
   - /family/sets
-  - /score: thr
   - /quantile: sorting
   - /smooth_score: thr
   - _self_
@@ -17,4 +16,5 @@ method:
     class_loss: true
     class_weights: []  # as in [{classes: [Shirt], weight: 5}]
     penalties: []  # as in [{truth: [Coat], included: [Shirt], weight: 1}]
+    per_class: ${method.per_class}  # a threshold for each class in training too
     cross_entropy: 4  # the weight of that loss. Without it, training on little data is erratic

@@ -1,9 +1,10 @@
 # @package _global_
 # Conformalised quantile regression.
-defaults: [/family/holdout, _self_]
+defaults:
+  - /family/intervals
+  - _self_
+  - override /risk: miscoverage
 
 method:
   objective:
     _target_: riskfit.training.objectives.Pinball
-  calibrator:
-    _target_: riskfit.models.calibrators.Quantiles

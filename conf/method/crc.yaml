@@ -1,8 +1,11 @@
 # @package _global_
 # Conformal risk control.
-defaults: [/family/holdout, _self_]
+defaults:
+  - /family/intervals
+  - _self_
+  - optional /preset@_last: ${task}/crc
 
 method:
+  controls: skips
   calibrator:
-    _target_: riskfit.models.calibrators.RiskControl
-    lenient: true  # with too few failing plans, use the largest score and give up the certificate
+    lenient: true

@@ -1,9 +1,11 @@
 # @package _global_
 # Conformal training: split CP at every minibatch.
-defaults: [/family/holdout, _self_]
+defaults:
+  - /family/intervals
+  - _self_
+  - override /risk: miscoverage
+  - override /calibration: training_mean
 
 method:
   objective:
     _target_: riskfit.training.objectives.ConformalTraining
-  calibrator:
-    _target_: riskfit.models.calibrators.TrainingMean

@@ -1,4 +1,4 @@
 # @package _global_
 defaults:
-  - /family/cross_entropy
-  - /score: raps
+  - /family/sets
+  - override /score: raps

@@ -1,9 +1,11 @@
 # @package _global_
 # Training-aware risk control, the method of He et al.: CRC at every minibatch.
-defaults: [/family/holdout, _self_]
+defaults:
+  - /family/intervals
+  - _self_
+  - override /calibration: training_mean
 
 method:
   objective:
     _target_: riskfit.training.objectives.TrainingAwareRiskControl
-  calibrator:
-    _target_: riskfit.models.calibrators.TrainingMean
+  controls: skips

@@ -1,4 +1,3 @@
 # @package _global_
 defaults:
-  - /family/cross_entropy
-  - /score: thr
+  - /family/sets

@@ -1,9 +1,13 @@
-"""The base of everything that is built from a config or loaded from a saved model."""
+"""The base of the parts that a config builds, and how they are built."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+
+from riskfit.errors import InputError
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Array = Annotated[  # nested lists in JSON
@@ -14,7 +18,7 @@ Array = Annotated[  # nested lists in JSON
 class Component(BaseModel):
     """Checked, immutable settings: an unknown key or a value out of range is refused when it is built.
 
-    Fields have no defaults, because each default lives in `conf/`.
+    Defaults live in `conf/`; a field has one here only to say that it may be left out.
     """
 
     model_config = ConfigDict(
@@ -25,3 +29,26 @@ class Component(BaseModel):
         ser_json_inf_nan="strings",  # an array may hold infinity, and strict JSON may not
         coerce_numbers_to_str=True,
     )
+
+
+def offer(factory: Callable[..., Any], key: str, **offered: Any) -> Any:
+    """Call the factory that the config names at `key`, with whichever of `offered` it has arguments for."""
+    asked = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
+    try:
+        return factory(**{name: value for name, value in offered.items() if name in asked})
+    except ValidationError as error:
+        raise InputError(explain(error, f"{key}.")) from error
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot build {key}: {error}. Check its settings.") from error
+
+
+def explain(error: ValidationError, prefix: str) -> str:
+    """A refused setting in one line."""
+    problem = error.errors()[0]
+    key = prefix + ".".join(map(str, problem["loc"][:1]))
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting '{key}'. `riskfit train --cfg job` lists the settings."
+    given = "" if problem["type"] == "missing" or not problem["loc"] else f"={problem['input']}"
+    return f"{key.rstrip('.')}{given}: {problem['msg'].removeprefix('Value error, ')}."

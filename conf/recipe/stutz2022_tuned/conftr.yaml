@@ -3,7 +3,7 @@
 epochs: 10
 method:
   pretraining:
-    _target_: riskfit.training.set_method.Pretraining
+    _target_: riskfit.training.network.Pretraining
     epochs: 270
     batch_size: 500
     lr: 0.01

@@ -1,10 +1,11 @@
 """A user's own arrays: inputs to train on, or an existing model's probabilities."""
 
-import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+from torch import Tensor
 
 from riskfit.component import Component
 from riskfit.conformal.arrays import as_floats
@@ -16,20 +17,20 @@ from riskfit.conformal.classes import (
     from_logits,
     from_rankings,
 )
-from riskfit.data.examples import MAX_CLASSES, Examples, Labels, pixels
+from riskfit.data.dataset import MAX_CLASSES, UNLABELLED, Dataset, as_inputs
+from riskfit.data.task import Reader, require_classes
 from riskfit.errors import InputError
-from riskfit.tables import read_table
+from riskfit.tables.arrays import read_numbers
 
 _RANKINGS = TypeAdapter(list[list[list[list[int]]]])
 _TEXT = (".csv", ".tsv", ".txt")
-_SEPARATORS = str.maketrans(",;", "  ")
 
 
-def read_array(path: Path) -> np.ndarray:
+def read_array(path: Path, encoding: str | None = None) -> np.ndarray:
     """The numbers of a .npy file, or of a text file with one row an example."""
     path = path.expanduser()
     try:
-        array = _read_text(path) if path.suffix.lower() in _TEXT else np.load(path, allow_pickle=False)
+        array = read_numbers(path, encoding) if path.suffix.lower() in _TEXT else np.load(path, allow_pickle=False)
     except InputError:
         raise
     except (OSError, EOFError, ValueError) as error:
@@ -44,43 +45,41 @@ def read_array(path: Path) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _read_text(path: Path) -> np.ndarray:
-    """Bare numbers as NumPy writes them, or else a table under a row of column names."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # an empty file has its own message
-            return np.loadtxt(path.read_text(encoding="utf-8-sig").translate(_SEPARATORS).splitlines())
-    except ValueError:
-        table = read_table(path)
-    if text := [name for name in table.columns if not table.is_numeric(name)]:
-        raise InputError(
-            f"{path}: column '{text[0]}' holds text. Give numbers alone, with classes numbered from 0."
-        )
-    cells = np.column_stack([table.numbers(name) for name in table.columns])
-    numbered = cells.shape[1] > 1 and (np.diff(cells[:, 0]) == 1).all()  # as pandas and R write by default
-    return cells[:, 1:] if numbered else cells
-
-
 class _LabelFile(Component):
     labels: Path
     names: list[str] | None  # of the classes
     share_ties: bool
+    encoding: str | None
 
-    def read_labels(self, classes: int | None) -> Labels:
-        """Classes, counts, plausibilities or rankings, told apart by the file's form."""
+    def read_targets(self, task: Reader, classes: int | None, unlabelled: bool = False) -> dict[str, Any]:
+        """A dataset's `targets` and `classes`. Classes, counts and plausibilities are told apart by their form."""
         classes = classes or len(self.names or ())
-        if self.labels.suffix.lower() == ".json":
+        if self.labels.suffix.lower() == ".json" and task.kind == "classes":
             cases = self._read_rankings()
             named = (k for case in cases for ranking in case for block in ranking for k in block)
             names = self._names(classes or max(named, default=0) + 1)
-            return Labels.ambiguous(names, from_rankings(cases, len(names), share_ties=self.share_ties))
-        array = read_array(self.labels)
+            return {"targets": from_rankings(cases, len(names), share_ties=self.share_ties).numpy(), "classes": names}
+        array = read_array(self.labels, self.encoding)
+        if task.kind == "numbers":
+            return {"targets": self._numbers(array)}
         values = as_floats(array, str(self.labels))
+        if task.kind == "labels":
+            if array.ndim != 2 or not np.isin(array, (0, 1)).all() or array.shape[1] != (classes or array.shape[1]):
+                raise InputError(f"{self.labels} must hold 0 or 1, with a row an example and a column a label.")
+            return {"targets": array.astype(float), "classes": self._names(array.shape[1])}
         if array.size == len(array):
-            names = self._names(classes or int(values.max()) + 1)
-            return Labels(names, as_labels(values.flatten(), len(values), len(names)))
+            names, missing = self._names(classes or int(values.max()) + 1), (values.flatten() == UNLABELLED) & unlabelled
+            labels = as_labels(values.flatten().masked_fill(missing, 0), len(values), len(names))
+            return {"targets": labels.masked_fill(missing, UNLABELLED).numpy(), "classes": names}
         names = self._names(classes or array.shape[1])
         shares = from_counts(values) if (values == values.round()).all() else values
-        return Labels.ambiguous(names, as_plausibilities(shares, (len(values), len(names))))
+        return {"targets": as_plausibilities(shares, (len(values), len(names))).numpy(), "classes": names}
+
+    def _numbers(self, array: np.ndarray) -> np.ndarray:
+        values = array.reshape(len(array), -1).astype(float)
+        if array.ndim > 2 or np.isinf(values).any() or np.isnan(values).all(axis=1).any():
+            raise InputError(f"{self.labels} must hold a finite number for each example, or a row of repeated ones.")
+        return values if values.shape[1] > 1 else values[:, 0]
 
     def _read_rankings(self) -> list[list[list[list[int]]]]:
         try:
@@ -107,28 +106,36 @@ class _LabelFile(Component):
 class ArraysDataset(_LabelFile):
     inputs: Path
     training_rows: NonNegativeInt
+    unlabelled: bool
 
-    def examples(self) -> Examples:
-        array = read_array(self.inputs)
-        if array.dtype == np.uint8 and array.ndim in (3, 4):
-            inputs = pixels(array)
-        else:
-            inputs = as_floats(array[:, None] if array.ndim == 1 else array, str(self.inputs))
-            inputs = inputs if inputs.ndim == 2 else inputs.float()  # features are scaled before rounding
-        return Examples(self.inputs.name, inputs, self.read_labels(None), self.training_rows)
+    def load(self, task: Reader) -> Dataset:
+        inputs = as_inputs(read_array(self.inputs, self.encoding), str(self.inputs))
+        targets = self.read_targets(task, None, self.unlabelled)
+        return Dataset(title=self.inputs.name, inputs=inputs, training_rows=self.training_rows, **targets)
 
 
 class ScoresDataset(_LabelFile):
     probabilities: Path
     logits: bool
 
-    def examples(self) -> Examples:
-        array = read_array(self.probabilities)
+    def load(self, task: Reader) -> Dataset:
+        require_classes(task, "dataset=scores")
+        array = read_array(self.probabilities, self.encoding)
         rows = array.reshape(-1, array.shape[-1]) if array.ndim == 3 else array
         try:
-            checked = as_probabilities(from_logits(rows) if self.logits else rows, self.probabilities.name)
+            checked = self._independent(rows) if task.kind == "labels" else self._exclusive(rows)
         except InputError as error:
             hint = " For a file of logits, set dataset.logits=true." if (rows < 0).any() else ""
             raise InputError(f"{error}{hint}") from error
-        labels = self.read_labels(checked.shape[1])
-        return Examples(self.probabilities.name, checked.reshape(array.shape), labels, scored=True)
+        targets = self.read_targets(task, checked.shape[1])
+        return Dataset(title=self.probabilities.name, inputs=checked.reshape(array.shape), given=True, **targets)
+
+    def _exclusive(self, rows: np.ndarray) -> Tensor:
+        return as_probabilities(from_logits(rows) if self.logits else rows, self.probabilities.name)
+
+    def _independent(self, rows: np.ndarray) -> Tensor:
+        values = as_floats(rows, self.probabilities.name).double()
+        values = values.sigmoid() if self.logits else values
+        if values.ndim != 2 or values.min() < 0 or values.max() > 1:
+            raise InputError(f"{self.probabilities} must hold probabilities from 0 to 1, a column for each label.")
+        return values

@@ -1,12 +1,16 @@
-"""The feature columns of some plans, before any fitting."""
+"""The feature columns of some rows, before any fitting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from riskfit.errors import InputError
 from riskfit.tables import Table
+
+MAX_ROWS, MAX_INPUTS = 500_000, 1_000
 
 
 def folded(cells: np.ndarray) -> np.ndarray:
@@ -47,3 +51,13 @@ class Features:
             [pd.DataFrame(self.numbers + 0.0), pd.DataFrame(self.categories)], axis=1
         )  # -0 is 0
         return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+
+
+def check_size(features: Features, path: Path) -> None:
+    """Each value of a text column is an input of its own, and counts as one."""
+    inputs = len(features.numeric) + sum(len(set(cells)) for cells in features.categories.T)
+    if len(features) > MAX_ROWS or inputs > MAX_INPUTS:
+        raise InputError(
+            f"{path} has {len(features):,} rows and {inputs:,} inputs, counting each value of a text column as one. "
+            f"The limits are {MAX_ROWS:,} and {MAX_INPUTS:,}. Keep fewer rows, or name the features to use."
+        )

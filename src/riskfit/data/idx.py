@@ -9,7 +9,8 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from riskfit.component import Component
 from riskfit.conformal.classes import as_labels
-from riskfit.data.examples import Examples, Labels, pixels
+from riskfit.data.dataset import Dataset, pixels
+from riskfit.data.task import Reader, require_classes
 from riskfit.errors import InputError
 
 
@@ -38,7 +39,8 @@ class IdxDataset(Component):
     pool: PositiveInt
     holdout: NonNegativeInt  # above 0, this many training images replace the pool, for tuning
 
-    def examples(self) -> Examples:
+    def load(self, task: Reader) -> Dataset:
+        require_classes(task, self.title)
         images, labels = self._read("images-idx3", 3), self._read("labels-idx1", 1)
         if len(images) != len(labels):
             raise InputError(
@@ -57,11 +59,12 @@ class IdxDataset(Component):
                 f"No image of {self.title} is left to train on. Lower dataset.pool or dataset.holdout."
             )
         classes = as_labels(labels[rows] - self.first_label, len(rows), len(self.names))
-        return Examples(
-            f"{self.title}, rows held out of its training set" if self.holdout else self.title,
-            pixels(images[rows]),
-            Labels(self.names, classes),
-            training_rows,
+        return Dataset(
+            title=f"{self.title}, rows held out of its training set" if self.holdout else self.title,
+            inputs=pixels(images[rows]),
+            targets=classes.numpy(),
+            classes=self.names,
+            training_rows=training_rows,
         )
 
     def _read(self, kind: str, dimensions: int) -> np.ndarray:

@@ -1,74 +1,74 @@
 """Ways to divide the rows that may be fitted on between training and calibration."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 
 from riskfit.component import Component, Share
-from riskfit.data.cohort import Cohort
+from riskfit.data.dataset import Dataset
 from riskfit.data.grouping import first_rows
-from riskfit.data.splits import draw_share
-
-
-@dataclass(frozen=True)
-class Parts:
-    """Row numbers."""
-
-    train: np.ndarray
-    calibration: np.ndarray
-    watched: np.ndarray  # what a calibration step inside training may see
-    standing_in: np.ndarray  # watched rows that count as failing though they pass
-    population: int  # how many plans, passing ones too, the calibration rows stand for
+from riskfit.data.splits import Fold, draw_share
 
 
 class Partition(Component, ABC):
     @abstractmethod
-    def divide(self, cohort: Cohort, rows: np.ndarray, needed: int, rng: np.random.Generator) -> Parts:
-        """`needed` is the fewest failing plans that certify the goal."""
+    def divide(self, dataset: Dataset, fold: Fold, needed: int | None, rng: np.random.Generator) -> Fold:
+        """The fold with some of its `train` rows, drawn at random, moved to `calibration`.
+
+        `needed` is the fewest failing rows that certify the risk, or None if it counts passing rows too.
+        """
+
+
+def holding_out(dataset: Dataset, fold: Fold, calibration: np.ndarray) -> Fold:
+    """No row of a unit that calibrates may train."""
+    train = fold.train[~np.isin(dataset.units[fold.train], dataset.units[calibration])]
+    return replace(fold, train=train, calibration=calibration)
 
 
 class Holdout(Partition):
-    """A stratified random share calibrates, both during and after training, as in He et al."""
+    """A random share calibrates, with the failing rows spread evenly."""
 
     share: Share
 
-    def divide(self, cohort: Cohort, rows: np.ndarray, needed: int, rng: np.random.Generator) -> Parts:
-        drawn = draw_share(cohort.units[rows], cohort.strata[rows], self.share, rng)
-        calibration = rows[drawn & cohort.unbiased[rows]]
-        train = rows[~np.isin(cohort.units[rows], cohort.units[calibration])]
-        return Parts(train, calibration, calibration, rows[:0], len(np.unique(cohort.units[calibration])))
+    def divide(self, dataset: Dataset, fold: Fold, needed: int | None, rng: np.random.Generator) -> Fold:
+        rows = fold.train
+        drawn = draw_share(dataset.units[rows], dataset.strata[rows], self.share, rng)
+        return holding_out(dataset, fold, rows[drawn & dataset.eligible[rows]])
 
 
-class ReserveFailing(Partition):
-    """Failing plans are scarce, so they calibrate first. Nothing else ever sees the reserved ones."""
+class ReserveFailing(Holdout):
+    """Failing rows are scarce, so they calibrate first: `share` of them, or `reserve`, or as many as are needed.
 
-    reserve: PositiveInt  # or half of the failing plans, or as many as the goal needs, if that is more
-    watch: NonNegativeInt
-    max_train: PositiveInt
+    Each group gets as many of its own beside those. A risk that counts passing rows takes a `share` of all rows.
+    """
 
-    def divide(self, cohort: Cohort, rows: np.ndarray, needed: int, rng: np.random.Generator) -> Parts:
-        units, unbiased = cohort.units[rows], cohort.unbiased[rows]
-        eligible = rows[unbiased & cohort.failing_case[rows]]
-        # Drawn by case, so that a kind of plan that fails often is as well represented as it will be later.
-        shuffled = rng.permutation(eligible[first_rows(cohort.cases[eligible])])
-        place, failing = pd.factorize(cohort.units[shuffled])
-        wanted = max(self.reserve, needed, len(failing) // 2)
-        drawn = shuffled[np.maximum.accumulate(place) < wanted]
-        reserved = np.isin(units, cohort.units[drawn])
+    reserve: PositiveInt
+    max_train: PositiveInt | None
 
-        train = rows[~reserved]
-        if len(train) > self.max_train:
-            train = np.sort(rng.choice(train, self.max_train, replace=False))
-        # The failing plans left in training, in random order, then the passing rows that measured lowest.
-        mixed, failed = rng.permutation(train), np.nextafter(cohort.threshold, 0)
-        watched = mixed[np.argsort(cohort.measured[mixed].clip(min=failed))][: self.watch]
-        return Parts(
-            train=train,
-            calibration=eligible[np.isin(cohort.cases[eligible], cohort.cases[drawn])],
-            watched=watched,
-            standing_in=watched[~cohort.failing_case[watched]],
-            population=len(np.unique(units[unbiased])) * len(drawn) // max(len(shuffled), 1),
-        )
+    def divide(self, dataset: Dataset, fold: Fold, needed: int | None, rng: np.random.Generator) -> Fold:
+        fold = super().divide(dataset, fold, None, rng) if needed is None else self._reserve(dataset, fold, needed, rng)
+        if self.max_train is None or len(fold.train) <= self.max_train:
+            return fold
+        return replace(fold, train=np.sort(rng.choice(fold.train, self.max_train, replace=False)))
+
+    def _reserve(self, dataset: Dataset, fold: Fold, needed: int, rng: np.random.Generator) -> Fold:
+        failing = fold.train[(dataset.eligible & dataset.failing_case)[fold.train]]
+        # Drawn by case, so that a kind that fails often is as well represented as it will be later.
+        shuffled = rng.permutation(failing[first_rows(dataset.cases[failing])])
+
+        def first_of(rows: np.ndarray) -> np.ndarray:
+            """All the failing rows of the cases that come first."""
+            place, units = pd.factorize(dataset.units[rows])
+            drawn = rows[np.maximum.accumulate(place) < max(self.reserve, needed, int(len(units) * self.share))]
+            return failing[np.isin(dataset.cases[failing], dataset.cases[drawn])]
+
+        pooled = first_of(shuffled)
+        calibration = np.unique(np.concatenate([pooled, *(first_of(shuffled[own]) for own in self.groups(dataset, shuffled))]))
+        return replace(holding_out(dataset, fold, calibration), spare=np.setdiff1d(calibration, pooled))
+
+    def groups(self, dataset: Dataset, rows: np.ndarray) -> list[np.ndarray]:
+        """Which of `rows` belong to each group that needs a reserve of its own."""
+        return [] if dataset.groups is None else [dataset.groups[rows] == name for name in set(dataset.groups[rows])]

@@ -2,37 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from riskfit.component import Component, Share
+from riskfit.data.dataset import Dataset
 from riskfit.errors import InputError
+from riskfit.tables import is_personal
 
 
-class Splittable(Protocol):
-    @property
-    def units(self) -> np.ndarray:
-        """(rows,) codes from 0. Rows with one code are never parted."""
+Sides = tuple[np.ndarray, np.ndarray]  # the masks (fit, test) over the rows that are split
 
-    @property
-    def strata(self) -> np.ndarray:
-        """(rows,) classes to spread evenly. A unit belongs to the highest class among its rows."""
 
-    def text(self, column: str) -> np.ndarray:
-        """(rows,) the cells of a column."""
-
-    def times(self, column: str | None) -> np.ndarray:
-        """(rows,) values that sort in time order."""
+def _none() -> np.ndarray:
+    return np.empty(0, int)
 
 
 @dataclass(frozen=True)
 class Fold:
-    repeat: int
-    fit: np.ndarray  # row numbers that train and calibrate
-    test: np.ndarray
+    """Row numbers. A `Split` fills `train` and `test`, and a `Partition` moves some of `train` to `calibration`."""
+
+    train: np.ndarray
+    test: np.ndarray = field(default_factory=_none)
+    calibration: np.ndarray = field(default_factory=_none)
+    spare: np.ndarray = field(default_factory=_none)  # of `calibration`: drawn for one group, so no fair sample of all
+    repeat: int = 0
+    member: int = 0
+    seed: int = 0
 
 
 def shuffled_units(units: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,19 +56,19 @@ class Split(Component, ABC):
         return True
 
     @abstractmethod
-    def sides(self, rows: Splittable, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The masks (fit, test) of each fold of one repeat."""
+    def sides(self, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Sides]:
+        """Those of each fold of one repeat."""
 
-    def folds(self, rows: Splittable, seed: int) -> list[Fold]:
+    def folds(self, dataset: Dataset, rows: np.ndarray, seed: int) -> list[Fold]:
         """The same folds for every method, given the seed."""
         folds = [
-            Fold(repeat, np.flatnonzero(fit), np.flatnonzero(test))
+            Fold(rows[fit], rows[test], repeat=repeat)
             for repeat in range(self.repeats)
-            for fit, test in self.sides(rows, np.random.default_rng([seed, repeat]))
+            for fit, test in self.sides(dataset, rows, np.random.default_rng([seed, repeat]))
         ]
-        if not all(len(fold.fit) and len(fold.test) for fold in folds):
+        if not all(len(fold.train) and len(fold.test) for fold in folds):
             raise InputError(
-                f"The split leaves one side empty: there are {len(np.unique(rows.units))} distinct rows or "
+                f"The split leaves one side empty: there are {len(np.unique(dataset.units[rows]))} distinct rows or "
                 "groups. Give more data, with IDs and features that tell the rows apart."
             )
         return folds
@@ -81,8 +79,8 @@ class KFold(Split):
 
     k: int = Field(ge=2)
 
-    def sides(self, rows: Splittable, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        fold = shuffled_units(rows.units, rows.strata, rng) % self.k
+    def sides(self, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Sides]:
+        fold = shuffled_units(dataset.units[rows], dataset.strata[rows], rng) % self.k
         return ((fold != index, fold == index) for index in range(self.k))
 
 
@@ -91,8 +89,8 @@ class Pooled(Split):
 
     test_share: Share
 
-    def sides(self, rows: Splittable, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        test = draw_share(rows.units, rows.strata, self.test_share, rng)
+    def sides(self, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Sides]:
+        test = draw_share(dataset.units[rows], dataset.strata[rows], self.test_share, rng)
         yield ~test, test
 
 
@@ -104,11 +102,11 @@ class _Fixed(Split):
         return False
 
     @abstractmethod
-    def choose(self, rows: Splittable) -> tuple[np.ndarray, np.ndarray]: ...
+    def choose(self, dataset: Dataset, rows: np.ndarray) -> Sides: ...
 
-    def sides(self, rows: Splittable, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        fit, test = self.choose(rows)
-        yield fit & ~np.isin(rows.units, rows.units[test]), test
+    def sides(self, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Sides]:
+        fit, test = self.choose(dataset, rows)
+        yield fit & ~np.isin(dataset.units[rows], dataset.units[rows[test]]), test
 
 
 class Shift(_Fixed):
@@ -118,14 +116,15 @@ class Shift(_Fixed):
     train: str | list[str]
     test: str | list[str]
 
-    def choose(self, rows: Splittable) -> tuple[np.ndarray, np.ndarray]:
-        cells = np.char.lower(rows.text(self.column).astype(str))
+    def choose(self, dataset: Dataset, rows: np.ndarray) -> Sides:
+        cells = np.char.lower(dataset.text(self.column)[rows].astype(str))
 
         def having(values: str | list[str]) -> np.ndarray:
             wanted = np.char.lower(np.atleast_1d(values))
             if absent := np.setdiff1d(wanted, cells).tolist():
                 present = ", ".join(np.unique(cells)[:10])
-                raise InputError(f"No row has {self.column} = {absent[0]}. Choose from: {present}.")
+                hint = "Check the spelling." if is_personal(self.column) else f"Choose from: {present}."
+                raise InputError(f"No row has {self.column} = {absent[0]}. {hint}")
             return np.isin(cells, wanted)
 
         fit, test = having(self.train), having(self.test)
@@ -140,7 +139,7 @@ class Time(_Fixed):
     column: str | None
     test_share: Share
 
-    def choose(self, rows: Splittable) -> tuple[np.ndarray, np.ndarray]:
-        times = rows.times(self.column)
+    def choose(self, dataset: Dataset, rows: np.ndarray) -> Sides:
+        times = dataset.times(self.column)[rows]
         first_tested = np.sort(times)[int(len(times) * (1 - self.test_share))]
         return times < first_tested, times >= first_tested

@@ -1,4 +1,4 @@
-"""How well a method triages. Inputs have one entry a plan; a share of no plans is NaN, never 0 or 1."""
+"""The figures of intervals and decisions as torchmetrics classes. A share of no rows is NaN."""
 
 from typing import Any
 
@@ -6,48 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-# Each figure is the mean of the values that one of these functions picks.
-
-
-def caught(skipped: Tensor, failing: Tensor) -> Tensor:
-    """For each failing plan, whether it is measured. The mean is the sensitivity."""
-    return ~skipped[failing]
-
-
-def spared(skipped: Tensor, failing: Tensor) -> Tensor:
-    """For each passing plan, whether it is skipped. The mean is the specificity."""
-    return skipped[~failing]
-
-
-def covered(lower: Tensor, upper: Tensor, measured: Tensor) -> Tensor:
-    return (lower <= measured) & (measured <= upper)
-
-
-def _mean(values: Tensor) -> float:
-    return float(values.double().mean())
-
-
-def decision_figures(skipped: Tensor, failing: Tensor) -> dict[str, float]:
-    return {
-        "sensitivity": _mean(caught(skipped, failing)),
-        "specificity": _mean(spared(skipped, failing)),
-        "reduction": _mean(skipped),
-    }
-
-
-def interval_figures(lower: Tensor, upper: Tensor, measured: Tensor, failing: Tensor) -> dict[str, float]:
-    inside = covered(lower, upper, measured)
-    return {
-        "coverage": _mean(inside),
-        "coverage_failing": _mean(inside[failing]),
-        "width": _mean(upper - lower),
-    }
-
-
-def retrospective_figures(lower: Tensor, failing: Tensor) -> dict[str, float]:
-    """At the best cut-off on `lower` in hindsight: every failing plan caught, then most plans skipped."""
-    skipped = lower > lower[failing].max() if failing.any() else torch.ones_like(failing)
-    return {f"retrospective_{name}": value for name, value in decision_figures(skipped, failing).items()}
+from riskfit.metrics.figures import caught, covered, spared
 
 
 class _Mean(Metric):
@@ -69,21 +28,21 @@ class _Mean(Metric):
 
 
 class Sensitivity(_Mean):
-    """The share of failing plans that are sent to measurement."""
+    """The share of failing rows that are sent to measurement."""
 
     def update(self, skipped: Tensor, failing: Tensor) -> None:
         self._add(caught(skipped.bool(), failing.bool()))
 
 
 class Specificity(_Mean):
-    """The share of passing plans that are skipped."""
+    """The share of passing rows that are skipped."""
 
     def update(self, skipped: Tensor, failing: Tensor) -> None:
         self._add(spared(skipped.bool(), failing.bool()))
 
 
 class Reduction(_Mean):
-    """The share of all plans that are skipped."""
+    """The share of all rows that are skipped."""
 
     def update(self, skipped: Tensor) -> None:
         self._add(skipped.bool())
@@ -97,7 +56,7 @@ class Coverage(_Mean):
 
 
 class Width(_Mean):
-    """The mean width of the intervals, not clipped to 100."""
+    """The mean width of the intervals."""
 
     def update(self, lower: Tensor, upper: Tensor) -> None:
         self._add(upper - lower)

@@ -1,180 +1,237 @@
-"""Calibration for a stack of networks. The same code serves a step inside training and the final margin."""
+"""Calibration: from held-out rows to a rule, and to the guarantee that this very rule has."""
 
+import logging
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import ClassVar, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
+from riskfit import conformal
 from riskfit.component import Component
-from riskfit.conformal.intervals import cqr_scores, residual_scores
-from riskfit.conformal.risk import Guarantee, Risk, allowed_misses
-from riskfit.data.cohort import Cohort
-from riskfit.data.grouping import first_rows
+from riskfit.data.dataset import Dataset
+from riskfit.data.splits import Fold
+from riskfit.errors import InputError
+from riskfit.models.calibration_set import CalibrationSet
+from riskfit.models.certificate import Certificate
+from riskfit.models.predictor import Predictor
+from riskfit.models.risks import AmongSkipped, Risk
+from riskfit.models.rules import Fixed, Rule, floored
+from riskfit.models.scores import Interval, Sets
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Goal:
-    alpha: float
-    threshold: float
-    risk: Risk
-    confidence: float | None
+class Trained:
+    """A fold after training: a predictor that has no rule yet, and the rows that each of its models may not see."""
+
+    dataset: Dataset
+    parts: Sequence[Fold]  # one for each of the predictor's scorers
+    predictor: Predictor
+    mean_margins: Tensor | None = None  # (members, 1), over the calibration steps of training
+
+    @property
+    def fold(self) -> Fold:
+        return self.parts[0]
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.fold.seed, 3])
+
+    def outputs(self, rows: np.ndarray, model: int = 0) -> Tensor:
+        scorer = self.predictor.scorers[model]
+        return scorer.outputs(scorer.encode(self.dataset.inputs[rows]))
+
+    def steps(self, rows: np.ndarray, outputs: Tensor) -> CalibrationSet:
+        return CalibrationSet.of(self.dataset, rows, outputs, self.predictor.score, self.predictor.risk, self.rng)
+
+    @cached_property
+    def held_outputs(self) -> list[Tensor]:
+        return [self.outputs(part.calibration if len(part.calibration) else part.train[:1], model)[..., : len(part.calibration)] for model, part in enumerate(self.parts)]
+
+    @cached_property
+    def held(self) -> CalibrationSet:
+        return self.steps(self.fold.calibration, self.held_outputs[0])
+
+    def in_group(self, rows: np.ndarray, group: str) -> np.ndarray:
+        return np.ones(len(rows), bool) if self.dataset.groups is None else self.dataset.groups[rows] == group
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The rows that one fold's calibration scores."""
+class Calibrator(Component):
+    """Split conformal calibration: the rank rule on held-out rows, for each group and, if asked, each class.
 
-    rows: np.ndarray
-    measured: np.ndarray
-    plans: np.ndarray  # any codes; a plan gives one score
-    misses: int  # the margin is the (misses + 1)-th largest score, or infinite if that is -1
-    failing: int | None = None  # how many failing plans it rests on, where it controls risk
-    guarantee: Guarantee | None = None
-    recounted: "Sample | None" = None  # another way to count them, which the final margin must satisfy too
+    A calibrator of your own supplies `margins`. It keeps the guarantee only where they are at least the rank
+    rule's, which is checked on every fold.
 
+    Args:
+        lenient: with too few rows for alpha, take the largest score, which bounds the risk by 1 / (n + 1). No
+            group then takes less than the pooled margin.
+    """
 
-class Samples(torch.nn.Module):
-    """The samples of a stack's folds, padded to one size. Rows are the last dimension."""
+    voids: ClassVar[str | None] = None  # why this calibrator's rule proves nothing
+    unused: ClassVar[tuple[str, ...]] = ()  # settings that it has no use for
 
-    measured: Tensor
-    slots: Tensor
-    misses: Tensor
-    unbounded: Tensor
-    without_failing: Tensor
+    lenient: bool = False
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        super().__init__()
-        codes = [torch.from_numpy(np.unique(s.plans, return_inverse=True)[1]) for s in samples]
-        self.plans = max(len(code.unique()) for code in codes) + 1  # a spare one, for a rank past the last
-        misses = torch.tensor([s.misses for s in samples])[:, None]
-        self.deepest = int(misses.max().clamp(0, self.plans - 1))
-        tensors = {
-            "measured": pad_sequence([torch.from_numpy(s.measured) for s in samples], batch_first=True),
-            "slots": pad_sequence(codes, batch_first=True, padding_value=self.plans),
-            "misses": misses.clamp(0, self.deepest),
-            "unbounded": misses < 0,
-            "without_failing": torch.tensor([s.failing == 0 for s in samples])[:, None],
-        }
-        for name, tensor in tensors.items():
-            self.register_buffer(name, tensor[:, None, None])
+    def margins(self, held: CalibrationSet, risk: Risk) -> Tensor:
+        """(members, sides), from the calibration rows of one group or class."""
+        return held.margins(risk, self.lenient)
 
-    def rank(self, scores: Tensor, by: Literal["amin", "amax"]) -> Tensor:
-        """The rank rule on (folds, members, sides, rows) scores, after reducing each plan's rows `by`."""
-        plans = scores.new_full((*scores.shape[:-1], self.plans + 1), -math.inf)
-        plans.scatter_reduce_(-1, self.slots.expand_as(scores), scores, by, include_self=False)
-        largest = plans[..., :-1].topk(self.deepest + 1).values
-        return largest.take_along_dim(self.misses, -1).masked_fill_(self.unbounded, math.inf)[..., 0]
+    def parts(self, dataset: Dataset, fold: Fold, divided: Fold, rng: np.random.Generator) -> list[Fold]:
+        """The rows that train and calibrate each model. `divided` is the method's own partition of `fold`."""
+        return [divided]
 
+    def calibrate(self, trained: Trained) -> Predictor:
+        """The predictor with its rules and its certificate."""
+        dataset, predictor = trained.dataset, trained.predictor
+        names = [""] if dataset.groups is None else sorted(set(dataset.groups[np.r_[trained.fold.train, trained.fold.calibration]]))
+        found = {name: self.rule(trained, name) for name in names}
+        certificate = found[""][1] if dataset.groups is None else self._by_group(trained, found)
+        if why := self.voids or predictor.score.voids or _overlap(trained):
+            certificate = Certificate.void(predictor.risk, why)
+        outputs = torch.cat([own.flatten() for own in trained.held_outputs])
+        slack = 0.0
+        if isinstance(predictor.score, Interval) and len(outputs):
+            spread = max(predictor.scorer.scale if predictor.scorer.center else 0, float(outputs.max() - outputs.min()))
+            slack = predictor.scorer.model.rounding * spread + 8 * math.ulp(float(outputs.abs().max()))
+        rules = {name: rule for name, (rule, _) in found.items()}
+        return replace(predictor, rules=rules, certificate=certificate, slack=slack)
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a trained fold offers for its final calibration."""
+    def test(self, predictor: Predictor, trained: Trained, rows: np.ndarray) -> tuple[Predictor, Any]:
+        """The predictor as testing leaves it, and its predictions."""
+        groups = trained.dataset.groups
+        return predictor, predictor.assess(trained.dataset.inputs[rows], None if groups is None else groups[rows])
 
-    sample: Callable[["RankCalibrator"], Sample]
-    predict: Callable[[np.ndarray], Tensor]  # from row numbers to (members, outputs, rows)
-    training_margins: Tensor | None  # (members, sides), the mean over all steps
+    def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
+        risk, score = trained.predictor.risk, trained.predictor.score
+        held = trained.held[trained.in_group(trained.held.rows, group)] if not _corrects_by_ecdf(trained) else None
+        if held is None:
+            return _by_ecdf(trained, group)
+        if isinstance(risk, AmongSkipped):
+            return _among_skipped(trained, held, group)
+        if isinstance(score, Sets) and score.per_class:
+            labels = held.targets[:, 0].numpy()
+            each = [self._checked(held[labels == k], risk) for k in range(len(trained.dataset.classes or ()))]
+            weakest = Certificate.weakest([certificate for _, certificate in each])
+            text = f"{weakest.text} That holds for each class too." if weakest.bound else weakest.text
+            return Fixed(torch.cat([margins for margins, _ in each], 1)), weakest.model_copy(update={"text": text})
+        margins, certificate = self._checked(held, risk)
+        if self.lenient and trained.dataset.groups is not None:
+            pooled = self._checked(_pooled(trained), risk)[0]
+            margins = margins.maximum(pooled) if len(held) else pooled
+        elif self.lenient and not len(held) and len(rows := trained.fold.calibration):  # no failing row calibrates
+            assert isinstance(score, Interval)
+            margins = score.steps(trained.held_outputs[0], torch.from_numpy(trained.dataset.targets[rows]), trained.rng).positions.amax((2, 3))
+        return Fixed(margins), certificate
 
+    def _checked(self, held: CalibrationSet, risk: Risk) -> tuple[Tensor, Certificate]:
+        """Margins, and their guarantee.
 
-class Calibrator(Component, ABC):
-    gives_interval: ClassVar[bool] = True
+        The rank rule's own margins have it, and so have any that are no lower, since a loss never rises with
+        the margin. Nothing else about `self.margins` is taken on trust.
+        """
+        proven = floored(held.margins(risk, self.lenient), risk)
+        margins = proven if type(self).margins is Calibrator.margins else floored(self.margins(held, risk), risk)
+        if not (margins >= proven).all():
+            return margins, Certificate.void(risk, "this calibrator's margin is below the rank rule's")
+        return margins, Certificate.of_rank(risk, held.count, held.misses(risk, self.lenient))
 
-    @abstractmethod
-    def calibrate(self, evidence: Evidence, goal: Goal) -> tuple[Tensor, Sample | None]:
-        """The margins (members, sides), and the sample that they rest on."""
+    def _by_group(self, trained: Trained, found: dict[str, tuple[Rule, Certificate]]) -> Certificate:
+        """A bound within every group is one overall. So is the pooled margin's, where no group takes less."""
+        risk, by = trained.predictor.risk, trained.predictor.by
+        groups = {name: certificate for name, (_, certificate) in found.items()}
+        # A group with an infinite margin loses nothing, so it cannot be the weakest.
+        finite = [each for rule, each in found.values() if not isinstance(rule, Fixed) or rule.values.isfinite().any()]
+        overall = Certificate.weakest(finite or list(groups.values()))
+        text = f"That holds for each value of {by}." if overall.bound else ""
+        if self.lenient and all(each.bound or not each.text for each in groups.values()):
+            overall = self._checked(_pooled(trained), risk)[1]
+            loosest = max(each.bound or 1 for each in groups.values())
+            text = f"Within one value of {by} the bound is up to {math.ceil(round(1000 * loosest, 6)) / 1000:g}."
+        elif few := len(groups) - len(finite):
+            text += f" For {few} of its {len(groups)} values too few rows calibrate, so their margin is infinite."
+        needs_shortfall = not (overall.certified or overall.text)
+        return overall.model_copy(update={"groups": groups, "text": "" if needs_shortfall else f"{overall.text} {text}".strip()})
 
 
 class Uncalibrated(Calibrator):
     """Decide on the prediction itself."""
 
-    gives_interval = False
+    voids = "this method is not calibrated"
+    unused = ("alpha", "confidence", "by", "risk", "method.calibrator")
 
-    def calibrate(self, evidence: Evidence, goal: Goal) -> tuple[Tensor, None]:
-        return torch.zeros(1, 1), None
+    def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
+        return Fixed(torch.zeros(1, 1).double()), Certificate.void(trained.predictor.risk, "")
 
 
 class TrainingMean(Calibrator):
-    """The mean of the margins found at every minibatch, as in He et al. It guarantees nothing."""
+    """The mean of the margins that the calibration rows gave at every minibatch, as in He et al."""
 
-    def calibrate(self, evidence: Evidence, goal: Goal) -> tuple[Tensor, None]:
-        assert evidence.training_margins is not None  # the method checks its objective
-        return evidence.training_margins, None
+    voids = "the networks were trained on the margin of their calibration rows"
+    unused = ("by", "method.watch", "method.calibrator.lenient")
 
-
-class RankCalibrator(Calibrator):
-    """The rank rule on some score of held-out rows."""
-
-    def sample(
-        self, cohort: Cohort, rows: np.ndarray, failing: np.ndarray, population: int, goal: Goal
-    ) -> Sample:
-        """Choose what to score among `rows`, of which `failing` marks the failing plans'."""
-        units = cohort.units[rows]
-        return Sample(rows, cohort.measured[rows], units, allowed_misses(len(np.unique(units)), goal.alpha))
-
-    @abstractmethod
-    def margins(self, predicted: Tensor, samples: Samples, goal: Goal) -> Tensor:
-        """From predictions (folds, members, outputs, rows) to margins (folds, members, sides)."""
-
-    def calibrate(self, evidence: Evidence, goal: Goal) -> tuple[Tensor, Sample]:
-        sample = evidence.sample(self)
-        if sample.misses < 0 or not len(sample.rows):
-            return torch.full((1, 1), math.inf), sample
-        both = filter(None, [sample, sample.recounted])
-        margins = [self.margins(evidence.predict(each.rows)[None], Samples([each]), goal)[0] for each in both]
-        return torch.stack(margins).amax(0), sample
+    def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
+        if trained.mean_margins is None:
+            raise InputError("This calibrator needs an objective with a calibration step. Use calibration=split.")
+        return Fixed(trained.mean_margins), Certificate.void(trained.predictor.risk, "")
 
 
-class Residuals(RankCalibrator):
-    """Split conformal prediction. On two quantile outputs it is He et al.'s variant of CQR."""
-
-    def margins(self, predicted: Tensor, samples: Samples, goal: Goal) -> Tensor:
-        return samples.rank(residual_scores(predicted, samples.measured), "amax")
+def _pooled(trained: Trained) -> CalibrationSet:
+    return trained.held[~np.isin(trained.held.rows, trained.fold.spare)]
 
 
-class Quantiles(RankCalibrator):
-    """Conformalised quantile regression (Romano et al. 2019)."""
+def _overlap(trained: Trained) -> str | None:
+    units, eligible = trained.dataset.units, trained.dataset.eligible
+    if any(np.isin(units[part.calibration], units[part.train]).any() for part in trained.parts):
+        return "the model was trained on its calibration rows"
+    return None if all(eligible[part.calibration].all() for part in trained.parts) else "biased rows calibrate"
 
-    def margins(self, predicted: Tensor, samples: Samples, goal: Goal) -> Tensor:
-        return samples.rank(cqr_scores(predicted[:, :, :1], predicted[:, :, -1:], samples.measured), "amax")
 
+def _among_skipped(trained: Trained, held: CalibrationSet, group: str) -> tuple[Rule, Certificate]:
+    """Learn then Test, on margins that the training rows propose.
 
-class RiskControl(RankCalibrator):
-    """Conformal risk control for the loss "failing and skipped": He et al.'s Eq. 7, solved by a rank.
-
-    Their lambda is this margin over the largest absolute residual. With too few failing plans nothing is
-    skipped, unless `lenient`: then the largest score serves, and with none the largest residual.
+    This risk can rise with the margin, so the test must see the very rule that will be used: all members must
+    clear a row, and a row that a guard doubts is not skipped.
     """
+    dataset, predictor, risk = trained.dataset, trained.predictor, trained.predictor.risk
+    assert risk.confidence is not None
+    rows = trained.fold.calibration
+    never = predictor.assess(dataset.inputs[rows], margins=torch.zeros(1, 1, 1)).doubted | dataset.withheld[rows]
+    scores = held.positions.amin((0, 1, 3)).numpy().copy()
+    scores[np.isin(dataset.cases[held.rows], dataset.cases[rows[never]])] = -math.inf
+    once = np.unique(held.units, return_index=True)[1]
+    # A model that was given has no training rows. Its own scores then propose the margins: given those, which
+    # of the skipped rows fail is still independent from row to row.
+    train = trained.fold.train[trained.in_group(trained.fold.train, group)]
+    proposed = trained.steps(train, trained.outputs(train)).positions.amin((0, 1, 3)).numpy() if len(train) else scores
+    margin = math.inf
+    if len(once) >= risk.needed and np.isfinite(proposed).any():
+        first = min(1, max(0.1, 2 * risk.needed / len(once)))  # the share skipped by the first margin that is tested
+        margins = np.quantile(proposed[np.isfinite(proposed)], np.linspace(0, 1 - first, 200)).clip(min=0)
+        failing = held.sizes[:, 0].numpy() > 0
+        margin = float(conformal.skipped_threshold(scores[once], failing[once], np.unique(margins), risk.alpha, risk.confidence))
+    return Fixed(torch.tensor([[margin]]).double()), Certificate.of_rank(risk, len(once), held.misses(risk, False))
 
-    lenient: bool
 
-    def sample(
-        self, cohort: Cohort, rows: np.ndarray, failing: np.ndarray, population: int, goal: Goal
-    ) -> Sample:
-        if self.lenient and not failing.any():
-            return Sample(rows, cohort.measured[rows], rows, misses=0, failing=0)
-        rows = rows[failing]
-        cases = cohort.cases[rows]
-        once = np.isin(cases, cases[first_rows(cohort.units[rows])])  # identical plans may be copies
-        count, everyone = len(np.unique(cases[once])), len(np.unique(cases))
-        among_failing = goal.risk == "among_failing"
-        misses = allowed_misses(count if among_failing else population, goal.alpha, goal.confidence)
-        misses = max(misses, 0) if self.lenient else misses
-        guarantee = Guarantee(count, misses) if among_failing and misses >= 0 else None
-        recounted = None
-        if guarantee and everyone > count:  # or they may be a template that will be as common in future
-            within_bound = allowed_misses(everyone, Fraction(misses + 1, count + 1))
-            recounted = Sample(rows, cohort.measured[rows], cases, within_bound, everyone)
-        return Sample(
-            rows[once], cohort.measured[rows[once]], cases[once], misses, count, guarantee, recounted
-        )
+def _corrects_by_ecdf(trained: Trained) -> bool:
+    score = trained.predictor.score
+    if not isinstance(score, Sets) or score.multilabel or score.per_class or trained.dataset.targets.ndim == 1:
+        return False
+    return isinstance(score.ambiguity, conformal.ApproximateECDF) and len(trained.held_outputs[0]) == 1
 
-    def margins(self, predicted: Tensor, samples: Samples, goal: Goal) -> Tensor:
-        residuals = residual_scores(predicted, samples.measured)
-        scores = torch.where(samples.without_failing, residuals, predicted - goal.threshold)
-        return samples.rank(scores, "amin").clamp_(min=0)
+
+def _by_ecdf(trained: Trained, group: str) -> tuple[Rule, Certificate]:
+    """Stutz et al.'s correction is no loss of steps: it splits the calibration rows once more."""
+    score, risk = trained.predictor.score, trained.predictor.risk
+    assert isinstance(score, Sets)
+    own = trained.in_group(trained.fold.calibration, group)
+    scores = score.of_classes(trained.held_outputs[0][0][:, own], trained.rng, calibrating=True)
+    targets = torch.from_numpy(trained.dataset.targets[trained.fold.calibration[own]])
+    margin = score.ambiguity.calibrate(scores, targets, risk.alpha, trained.rng).threshold
+    bound = risk.alpha if isinstance(score.ambiguity, conformal.ECDF) else None
+    return Fixed(margin.view(1, 1)), Certificate.stating(risk, score.ambiguity.promise(risk.alpha), count=int(own.sum()), bound=bound)

@@ -1,4 +1,4 @@
-"""Doubt about plans that are unlike the training plans. It only ever leads towards "measure"."""
+"""Doubt about rows that are unlike the training rows. It only ever leads towards "measure"."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from riskfit.component import Array, Component, Share
-from riskfit.conformal.rank import conformal_rank, kth_smallest
+from riskfit.conformal import conformal_rank
+from riskfit.conformal.rank import kth_smallest
 from riskfit.data.features import Features
 from riskfit.data.preprocessing import Encoder
 
@@ -29,7 +30,7 @@ class Concerns:
 
 class Guard(Component):
     whitening: Array  # (inputs, inputs)
-    typical: PositiveFloat  # the median squared distance of a plan from the centre
+    typical: PositiveFloat  # the median squared distance of a row from the centre
     limit: float
     caution: float
     lowest: Array  # of each numeric feature in training
@@ -39,9 +40,9 @@ class Guard(Component):
         return (inputs @ torch.from_numpy(self.whitening)).square().sum(-1)
 
     def penalty(self, inputs: Tensor) -> Tensor:
-        """What comes off the score, in standard deviations of the target.
+        """How far the outputs move towards failing, in standard deviations of the target.
 
-        Failing plans are withheld from training, so a region where most plans fail looks merely empty.
+        Failing rows are withheld from training, so a region where most rows fail looks merely empty.
         """
         return self.caution * torch.log((1 + self.distance(inputs) / self.typical) / 2)
 
@@ -72,7 +73,7 @@ class Guarding(Component):
         variances, axes = torch.linalg.eigh(inputs.T @ inputs / rows)
         whitening = axes / (variances + self.ridge).sqrt()
         within = (inputs @ whitening).square().sum(-1)
-        distances = within / (1 - within / rows)  # as if each row had been left out, like a new plan
+        distances = within / (1 - within / rows)  # as if each row had been left out, like a new row
         numbers = np.where(np.isnan(features.numbers), encoder.median, features.numbers)
         return Guard(
             whitening=whitening.numpy(),

@@ -1,83 +1,40 @@
-"""The fitted predictor: the one that is scored, saved, and used for triage."""
+"""The fitted predictor: the one that is scored, saved, served and used for decisions."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from riskfit.component import Array, Component
-from riskfit.data.features import Features
-from riskfit.data.preprocessing import Encoder
-from riskfit.models.guard import Concerns, Guard
-from riskfit.models.stack import Activation, Weights, forward, with_ones
-
-Ensemble = Literal["mean", "envelope"]
-
-_ROWS_AT_ONCE = 4096
-_TIE = (
-    1e-9  # a sum's rounding varies with the batch; a plan that ties with the cut-off must still be measured
-)
-
-
-class Scorer(Component):
-    """From features to scores in GPR points. It works in float64 on the CPU, wherever it was trained."""
-
-    encoder: Encoder
-    activation: Activation
-    hidden: Array  # (members, outputs, units, inputs + 1)
-    output: Array  # (members, outputs, units)
-    bias: Array  # (members, outputs)
-    center: float
-    scale: float
-    ensemble: Ensemble  # "mean" averages the members into one before calibration
-    guard: Guard | None
-
-    def encode(self, features: Features) -> Tensor:
-        pieces = range(0, max(len(features), 1), _ROWS_AT_ONCE)
-        encoded = [self.encoder.encode(features[start : start + _ROWS_AT_ONCE]) for start in pieces]
-        return torch.from_numpy(np.concatenate(encoded))
-
-    def scores(self, inputs: Tensor) -> Tensor:
-        """(members, outputs, rows), from encoded features."""
-        arrays = (self.hidden, self.output, self.bias[..., None])
-        weights = Weights(*(torch.from_numpy(array).flatten(0, 1)[None] for array in arrays))
-        pieces = [
-            forward(weights, self.activation, with_ones(x)[None])[0] for x in inputs.split(_ROWS_AT_ONCE)
-        ]
-        scores = torch.cat(pieces, -1).view(*self.bias.shape, len(inputs))
-        if self.ensemble == "mean":
-            scores = scores.mean(0, keepdim=True)
-        if self.guard:
-            scores = scores - self.guard.penalty(inputs)
-        return self.center + self.scale * scores
-
-    def contributions(self, inputs: Tensor) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Feature names, and two (rows, features) arrays.
-
-        The points that each adds to the score (its slope times its input), and that input's sign.
-        """
-        pieces = []
-        for piece in inputs.split(_ROWS_AT_ONCE):
-            piece = piece.clone().requires_grad_()
-            (slope,) = torch.autograd.grad(self.scores(piece).mean((0, 1)).sum(), piece)
-            pieces.append(slope * piece.detach())
-        columns = self.encoder.names
-        names = list(dict.fromkeys(columns))
-        points = torch.cat(pieces).numpy() @ np.equal.outer(columns, names)
-        return names, points, np.sign(inputs.numpy()[:, [columns.index(name) for name in names]])
+from riskfit.conformal.arrays import as_floats
+from riskfit.data.dataset import Inputs, as_inputs
+from riskfit.data.features import Features, folded
+from riskfit.errors import InputError
+from riskfit.models.certificate import Certificate
+from riskfit.models.fitted import Given
+from riskfit.models.guard import Concerns
+from riskfit.models.risks import Risk
+from riskfit.models.rules import CrossValidated, Fixed, Rule
+from riskfit.models.scorer import Scorer
+from riskfit.models.scores import Interval, Sets
+from riskfit.tables import Table
+from riskfit.tables.table import listed
 
 
 @dataclass(frozen=True)
-class Assessment:
+class Intervals:
     """Arrays have one entry a row."""
 
-    inputs: Tensor
     predicted: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    clears: np.ndarray  # the lower end is above the threshold
+    margin: np.ndarray  # between the prediction and the end that faces the threshold, as a mean over members
+    clears: np.ndarray  # the whole interval is on the passing side of the threshold
     concerns: Concerns | None
 
     @property
@@ -85,22 +42,181 @@ class Assessment:
         return self.concerns.any() if self.concerns else np.zeros_like(self.clears)
 
 
-class Predictor(Component):
-    scorer: Scorer
-    margins: Array  # (members, sides); infinite where nothing may skip
-    threshold: float
+@dataclass(frozen=True)
+class ClassSets:
+    predicted: np.ndarray  # (rows,) the likeliest class
+    sets: np.ndarray  # (rows, K) booleans
+
+    def columns(self, classes: Sequence[str]) -> dict[str, Any]:
+        names = np.array(classes, dtype=object)
+        joined = ["|".join(names[row]) for row in self.sets]
+        return {"predicted": names[self.predicted], "set": joined, "size": self.sets.sum(1)}
+
+
+class _RowDraws:
+    """Uniform draws that follow from the seed and the row, so that a row gets one set in whatever batch."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    @classmethod
+    def of(cls, inputs: Inputs, seed: int) -> "_RowDraws":
+        rng = np.random.default_rng([seed, 3])
+        if isinstance(inputs, Features):
+            digests = inputs.digests()
+        else:
+            bits = inputs.flatten(1).float().contiguous().numpy().view(np.uint32)
+            factors = rng.integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
+            digests = np.concatenate([part @ factors for part in np.array_split(bits, 1 + bits.size // 2**22)])
+        return cls(pd.util.hash_array(digests ^ rng.integers(2**63, dtype=np.uint64)))
+
+    def __getitem__(self, rows: np.ndarray) -> "_RowDraws":
+        return _RowDraws(self.values[rows])
+
+    def random(self, shape: tuple[int, ...]) -> np.ndarray:
+        return ((self.values >> 11) / 2**53).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Preprocessing, a model and a calibrated rule. `riskfit.load` and `riskfit.calibrate` return one.
+
+    `predict` is the way in for tables and arrays, and `certificate.statement()` says what is guaranteed.
+    """
+
+    scorers: list[Scorer]  # one, or those of cross-validation
+    score: Interval | Sets
+    risk: Risk
+    rules: dict[str, Rule]  # by group, or one under ""
+    certificate: Certificate
+    shape: tuple[int, ...]  # of one input
+    slack: float = 0  # widens each interval by more than a model's rounding, so that a tie is never skipped
+    by: str | None = None
+    classes: list[str] | None = None
+    id_column: str | None = None
+    tabular: bool = False  # whether the features have names
+    seed: int = 0
 
     @property
-    def cutoff(self) -> float:
-        """The score to exceed, for a predictor with one margin."""
-        return self.threshold + float(self.margins.max())
+    def scorer(self) -> Scorer:
+        return self.scorers[0]
 
-    def assess(self, features: Features) -> Assessment:
-        scorer = self.scorer
-        inputs = scorer.encode(features)
-        scores = scorer.scores(inputs).numpy()
-        margins = self.margins + _TIE
-        lower = (scores[:, 0] - margins[:, :1]).min(axis=0)
-        upper = (scores[:, -1] + margins[:, -1:]).max(axis=0)
-        concerns = scorer.guard.concerns(features, scorer.encoder, inputs) if scorer.guard else None
-        return Assessment(inputs, scores.mean(axis=(0, 1)), lower, upper, lower > self.threshold, concerns)
+    @property
+    def columns(self) -> dict[str, str] | None:
+        """The columns that `predict` needs, each as "number" or "text"; None if it takes arrays of `shape`."""
+        if not (self.tabular and (encoder := self.scorer.encoder)):
+            return None
+        text = [*encoder.levels, *filter(None, [self.by])]
+        return dict.fromkeys(text, "text") | dict.fromkeys(encoder.numeric, "number")
+
+    def outputs(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """The (members, outputs, rows) outputs, and the encoded inputs."""
+        encoded = [scorer.encode(inputs) for scorer in self.scorers]
+        each = [scorer.outputs(own) for scorer, own in zip(self.scorers, encoded, strict=True)]
+        return each[0] if len(each) == 1 else torch.cat(each), encoded[0]
+
+    def assess(self, inputs: Inputs, groups: np.ndarray | None = None, margins: Tensor | None = None) -> Any:
+        """The `Intervals` or `ClassSets` of a dataset's inputs. `margins` stand in for the rules' own."""
+        outputs, encoded = self.outputs(inputs)
+        draws: Any = self.draws(inputs)
+        if margins is None:
+            margins = self._margins(outputs, encoded, groups, draws)
+        if any(isinstance(rule, CrossValidated) for rule in self.rules.values()):
+            outputs = outputs.mean(0, keepdim=True)
+        if isinstance(self.score, Sets):
+            chosen = self.one_copy(outputs, draws)
+            return ClassSets(chosen.argmax(0).numpy(), self.score.sets(chosen, margins[0], draws).numpy())
+        low, high, scale = self.score.ends(outputs)
+        below, above = (margins[:, side, None] * scale + self.slack for side in (0, -1))
+        lower, upper = (low - below).amin(0)[0].numpy(), (high + above).amax(0)[0].numpy()
+        sign, threshold, scorer = self.risk.sign, self.risk.threshold, self.scorer
+        clears = np.zeros(len(lower), bool) if threshold is None else lower > threshold if sign > 0 else upper < threshold
+        facing = ((below if sign > 0 else above) - self.slack).mean(0)[0].expand(len(lower)).numpy()
+        concerns = None
+        if scorer.guard and scorer.encoder:
+            concerns = scorer.guard.concerns(cast(Features, inputs), scorer.encoder, encoded)
+        return Intervals((low / 2 + high / 2).mean(0)[0].numpy(), lower, upper, facing, clears, concerns)
+
+    def draws(self, inputs: Inputs) -> Any:
+        return _RowDraws.of(inputs, self.seed) if isinstance(self.score, Sets) else None
+
+    @staticmethod
+    def one_copy(outputs: Tensor, draws: _RowDraws) -> Tensor:
+        """(K, rows): the guarantee is for one augmentation of each row, drawn at random."""
+        if len(outputs) == 1:
+            return outputs[0]
+        return outputs[(draws.values % len(outputs)).astype(int), :, np.arange(outputs.shape[2])].T
+
+    def _margins(self, outputs: Tensor, encoded: Tensor, groups: np.ndarray | None, draws: Any) -> Tensor:
+        if self.by is None:
+            return self.rules[""].margins(outputs, encoded, self.score, self.risk, draws)
+        assert groups is not None
+        found = []
+        for name, rows in pd.Series(groups).groupby(groups).indices.items():
+            rule = self.rules.get(str(name)) or Fixed.infinite()
+            found.append((rows, rule.margins(outputs[..., rows], encoded[rows], self.score, self.risk, draws and draws[rows])))
+        shape = np.max([(1, 1), *(own.shape[:2] for _, own in found)], axis=0)
+        margins = outputs.new_full((*shape, outputs.shape[2]), math.inf)
+        for rows, own in found:
+            margins[..., rows] = own
+        return margins
+
+    def predict(self, rows: Any) -> pd.DataFrame:
+        """Predict for a DataFrame with the model's `columns`, or an array or tensor of (n, *shape) inputs.
+
+        Returns `id` and `predicted`; then `lower`, `upper` and, with a threshold, `decision`; or `set` and `size`.
+        """
+        if isinstance(rows, pd.DataFrame) and self.tabular:
+            rows = Table.from_frame(rows, Path("The table"))
+        inputs, ids = self._of_table(rows) if isinstance(rows, Table) else self._of_array(rows)
+        if not len(inputs):
+            raise InputError("There is no row to predict for.")
+        found = self.assess(inputs, group_labels(rows, self.by) if self.by else None)
+        if isinstance(found, ClassSets):
+            return pd.DataFrame({"id": ids, **found.columns(self.classes or [])})
+        frame = pd.DataFrame({"id": ids, "predicted": found.predicted, "lower": found.lower, "upper": found.upper})
+        if self.risk.threshold is None:
+            return frame
+        skipped = pd.Series(found.clears & ~found.doubted)
+        if self.id_column and isinstance(rows, Table) and rows.has(self.id_column):  # one ID is skipped whole
+            skipped = skipped.groupby(np.where(ids == "", np.arange(len(ids)), folded(ids))).transform("all")
+        return frame.assign(decision=np.where(skipped, "skip", "measure"))
+
+    def _of_table(self, table: Table) -> tuple[Inputs, np.ndarray]:
+        encoder = self.scorer.encoder
+        if self.columns is None or encoder is None:
+            raise InputError(f"This model takes an array whose rows have shape {self.shape}, not a table.")
+        if absent := [f"'{name}'" for name in self.columns if not table.has(name)]:
+            raise InputError(f"{table.path} lacks columns that the model needs: {listed(absent, 10)}. Add them.")
+        features = Features.read(table, encoder.numeric, list(encoder.levels), strict=True)
+        has_ids = self.id_column and table.has(self.id_column)
+        return features, table.text(self.id_column) if self.id_column and has_ids else table.lines
+
+    def _of_array(self, array: Any) -> tuple[Inputs, np.ndarray]:
+        if self.tabular:
+            raise InputError(f"This model takes a table with the columns {listed(list(self.columns or ()), 10)}.")
+        inputs = as_inputs(array, "The input") if self.scorer.encoder else as_network_inputs(array)
+        shape = shape_of(inputs)
+        if shape != self.shape and not (isinstance(self.scorer.model, Given) and shape[-1:] == self.shape[-1:]):
+            raise InputError(f"Each input must have shape {self.shape}, as in training; got {shape}.")
+        return inputs, np.arange(len(inputs))
+
+    def save(self, folder: str | Path) -> None:
+        """Write a folder that `riskfit.load` opens. It holds no pickle and no row's identifier."""
+        from riskfit.models.saving import save
+
+        save(self, Path(folder))
+
+
+def as_network_inputs(array: Any) -> Tensor:
+    inputs = as_inputs(array, "The input")
+    return as_floats(inputs.numbers, "The input") if isinstance(inputs, Features) else inputs
+
+
+def shape_of(inputs: Inputs) -> tuple[int, ...]:
+    return inputs.numbers.shape[1:] if isinstance(inputs, Features) else tuple(inputs.shape[1:])
+
+
+def group_labels(table: Table, column: str) -> np.ndarray:
+    """A column's cells as names of groups. Case does not count, and 1.0 is 1."""
+    return folded(np.array([cell.removesuffix(".0") for cell in table.text(column)], object))

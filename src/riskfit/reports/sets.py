@@ -1,81 +1,83 @@
 """The terminal summary and the HTML report of a run that predicts sets."""
 
 import math
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from matplotlib.colors import PowerNorm
-from matplotlib.ticker import MaxNLocator
 from tabulate import tabulate
 
+from riskfit.reports.intervals import draw_curves
 from riskfit.reports.page import BLUE, GREY, ORANGE, plot, render
+from riskfit.reports.study import Study, figure, paragraphs
 
 MOST_NAMED = 30  # past this many classes, the plots number them and the table lists the least covered
 MOST_ANNOTATED = 12
 
 
 def _figure(value: float) -> str:
-    return f"{value:.4f}" if math.isfinite(value) else "n/a"
+    return figure(value, 4)
 
 
 @dataclass(frozen=True)
 class SetReport:
-    title: str
-    notes: list[str]
-    alpha: float
-    promise: str
-    warnings: list[str]
-    names: list[str]
-    groups: list[str]
-    ambiguous: bool
-    metrics: dict[str, float]
-    details: dict[str, np.ndarray]  # `set_metrics` over all tested rows
-    trials: pd.DataFrame  # coverage and aggregated_coverage for each member and repeat
-    voted_trials: pd.DataFrame | None  # the same, had the voted labels calibrated
-    losses: list[float]
+    study: Study
+
+    @property
+    def names(self) -> list[str]:
+        return self.study.evaluation.names
+
+    @property
+    def details(self) -> dict[str, np.ndarray]:
+        return self.study.evaluation.details
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.study.dataset.targets.ndim == 2 and not self.study.evaluation.multilabel
 
     def text(self) -> str:
-        tables = [self._headline(), *([self._by_group()] if self.groups else [])]
-        remarks = [self.promise, *(f"Warning: {warning}" for warning in self.warnings)]
+        study = self.study
+        tables = [self._headline(), *([self._class_groups()] if study.evaluation.class_groups else [])]
         return "\n\n".join(
             [
-                f"Prediction sets at alpha={self.alpha} on {self.title}",
+                f"{study.name}: prediction sets at alpha={study.certificate.alpha} on {study.dataset.title}",
                 *(tabulate(rows, "firstrow", disable_numparse=True) for rows in tables),
-                "\n".join(
-                    textwrap.fill(line, 110)
-                    for line in "\n".join([*self.notes, *remarks]).splitlines()
-                    if line
-                ),
+                f"{study.dataset.notes}\n{paragraphs(study.protocol, study.verdict)}".strip(),
             ]
         )
 
     def html(self) -> str:
         return render(
             "sets.html",
-            report=self,
+            study=self.study,
             headline=self._headline(),
-            by_class=self._by_class(),
             by_group=self._by_group(),
+            by_class=self._by_class(),
+            class_groups=self._class_groups() if self.study.evaluation.class_groups else [],
             sizes=self._draw_sizes(),
-            confusion=self._draw_confusion(),
+            confusion=self._draw_confusion() if "confusion" in self.details else None,
             coverages=self._draw_coverages() if self.ambiguous else None,
-            losses=self._draw_losses() if self.losses else None,
+            curves=draw_curves(self.study.curves),
         )
 
     def _headline(self) -> list[list[str]]:
-        coverages = {"coverage": "voted coverage", "aggregated_coverage": "aggregated coverage"}
-        shown = {
-            "accuracy": "accuracy",
-            **(coverages if self.ambiguous else {"coverage": "coverage"}),
-            "size": "set size",
-        }
-        rows = [
-            [name, _figure(self.metrics[key]), _figure(self.metrics[f"{key}_sd"])]
-            for key, name in shown.items()
-        ]
+        metrics, coverages = self.study.metrics, {"coverage": "coverage"}
+        if self.ambiguous:
+            coverages = {"coverage": "voted coverage", "aggregated_coverage": "aggregated coverage"}
+        elif self.study.evaluation.multilabel:
+            coverages = {"false_negatives": "false negatives", "coverage": "sets with every true label"}
+        shown = {"accuracy": "accuracy", **coverages, "size": "set size", "empty": "empty sets"}
+        shown |= {key: key for key in ("worst_group_coverage", "tuning_accuracy", "tuning_size") if key in metrics}
+        rows = [[name, _figure(metrics[key]), figure(metrics.get(f"{key}_sd"), 4)] for key, name in shown.items()]
         return [["metric", "mean", "sd"], *rows]
+
+    def _by_group(self) -> list[list[str]] | None:
+        lines = self.study.evaluation.tested
+        if "group" not in lines:
+            return None
+        groups = lines.groupby("group").agg(rows=("row", "nunique"), coverage=("aggregated_coverage", "mean"), size=("size", "mean"))
+        cells = ([str(name) or "(blank)", f"{rows:,}", *map(_figure, rest)] for name, rows, *rest in groups.nsmallest(MOST_NAMED, "coverage").itertuples())
+        return [[self.study.predictor.by or "", "rows", "coverage", "set size"], *cells]
 
     def _by_class(self) -> list[list[str]]:
         coverage, size = self.details["class_coverage"], self.details["class_size"]
@@ -85,12 +87,13 @@ class SetReport:
             *([self.names[k], _figure(coverage[k]), _figure(size[k])] for k in shown),
         ]
 
-    def _by_group(self) -> list[list[str]]:
+    def _class_groups(self) -> list[list[str]]:
+        groups = list(self.study.evaluation.class_groups)
         figures = np.column_stack(
             [self.details[key] for key in ("group_coverage", "group_size", "miscoverage")]
         )
-        header = ["group", "coverage", "set size", *(f"holds {name}" for name in self.groups)]
-        return [header, *([name, *map(_figure, row)] for name, row in zip(self.groups, figures, strict=True))]
+        header = ["group", "coverage", "set size", *(f"holds {name}" for name in groups)]
+        return [header, *([name, *map(_figure, row)] for name, row in zip(groups, figures, strict=True))]
 
     def _ticks(self) -> tuple[range, list[str]]:
         step = 1 if len(self.names) <= MOST_NAMED else math.ceil(len(self.names) / 10)
@@ -109,7 +112,7 @@ class SetReport:
                 axes.bar(range(len(sizes)), sizes, color=BLUE)
             else:
                 axes.stairs(np.nan_to_num(sizes), np.arange(len(sizes) + 1) - 0.5, color=BLUE, fill=True)
-            axes.axhline(self.metrics["size"], color=ORANGE, linestyle="--", label="all classes")
+            axes.axhline(self.study.metrics["size"], color=ORANGE, linestyle="--", label="all classes")
             axes.set_xticks(*self._ticks(), **self._slant())
             axes.set(xlabel="voted class" if self.ambiguous else "true class", ylabel="mean set size")
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
@@ -134,30 +137,11 @@ class SetReport:
     def _draw_coverages(self) -> str:
         with plot() as drawing:
             axes = drawing.axes
-            runs = [
-                ("this run", self.trials, BLUE, "o"),
-                ("calibrated on voted labels", self.voted_trials, ORANGE, "s"),
-            ]
-            for label, trials, colour, marker in runs:
-                if trials is not None:
-                    axes.scatter(
-                        trials["coverage"],
-                        trials["aggregated_coverage"],
-                        c=colour,
-                        marker=marker,
-                        alpha=0.7,
-                        label=label,
-                    )
-            axes.axhline(1 - self.alpha, color=GREY, linestyle="--", label="1 − α")
-            axes.axvline(1 - self.alpha, color=GREY, linestyle="--")
+            trials = self.study.evaluation.trials
+            axes.scatter(trials["coverage"], trials["aggregated_coverage"], c=BLUE, alpha=0.7, label="this run")
+            axes.axhline(1 - self.study.certificate.alpha, color=GREY, linestyle="--", label="1 − α")
+            axes.axvline(1 - self.study.certificate.alpha, color=GREY, linestyle="--")
             axes.set(xlabel="voted coverage", ylabel="aggregated coverage")
             axes.margins(0.1)
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
-        return drawing.uri
-
-    def _draw_losses(self) -> str:
-        with plot(height=2.8) as drawing:
-            drawing.axes.plot(range(1, len(self.losses) + 1), self.losses, color=BLUE, marker=".")
-            drawing.axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            drawing.axes.set(xlabel="epoch", ylabel="training loss")
         return drawing.uri

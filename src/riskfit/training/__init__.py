@@ -1,1 +1,1 @@
-"""Objectives, and the LightningModules that run them."""
+"""Objectives, the LightningModules that run them, and learners."""

@@ -1,60 +1,51 @@
-"""A quiet, bare Lightning Trainer on one device."""
+"""The `trainer` settings: where to train, and any argument of Lightning's Trainer."""
 
-import logging
-import warnings
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
-import pytorch_lightning as pl
 import torch
-from pydantic import PositiveFloat, PositiveInt
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from tqdm import tqdm
+from pydantic import ConfigDict, PositiveFloat, PositiveInt
 
 from riskfit.component import Component
 from riskfit.errors import InputError
 
 
-class _Advance(pl.Callback):
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
-
-    def on_train_epoch_end(self, *_: Any) -> None:
-        self.bar.update()
-
-
 class Trainer(Component):
-    """The `trainer` config group."""
+    model_config = ConfigDict(extra="allow")
 
     device: Literal["cpu", "cuda"]
     threads: PositiveInt | None  # None leaves PyTorch's choice
     memory_mb: PositiveFloat  # a stack of networks is cut into pieces that fit
 
     def model_post_init(self, _: Any) -> None:
+        if self.arguments:
+            import pytorch_lightning as pl
+
+            if unknown := self.arguments.keys() - inspect.signature(pl.Trainer).parameters.keys():
+                raise InputError(f"There is no setting 'trainer.{unknown.pop()}', here or in Lightning's Trainer.")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those that are set for Lightning."""
+        given = {key: value for key, value in (self.model_extra or {}).items() if value is not None}
+        return {key: value for key, value in given.items() if (key, value) != ("devices", 1)}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Within the block, the same seed gives the same numbers."""
         if self.device == "cuda" and not torch.cuda.is_available():
             raise InputError("trainer=gpu needs a CUDA GPU, and PyTorch sees none here. Use trainer=cpu.")
-
-    def fit(self, module: pl.LightningModule, batches: Any, epochs: int, bar: tqdm) -> None:
-        """Train on `batches`, an object with `__iter__` and `__len__`; `bar` advances once an epoch."""
-        for name in ("pytorch_lightning", "lightning_fabric"):
-            logging.getLogger(name).setLevel(logging.WARNING)
-        threads = torch.get_num_threads()
+        threads, repeatable = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
         torch.set_num_threads(self.threads or threads)
+        if self.device == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # as PyTorch's notes on reproducibility ask
+            torch.use_deterministic_algorithms(True, warn_only=True)
         try:
-            with warnings.catch_warnings():
-                pl.disable_possible_user_warnings()
-                warnings.filterwarnings("ignore", ".*(LeafSpec|GPU available but not used).*")
-                pl.Trainer(
-                    accelerator=self.device,
-                    devices=1,
-                    plugins=[LightningEnvironment()],  # or Lightning would adopt Slurm's, and fight submitit
-                    max_epochs=epochs,
-                    callbacks=[_Advance(bar)],
-                    logger=False,
-                    enable_checkpointing=False,
-                    enable_progress_bar=False,
-                    enable_model_summary=False,
-                    num_sanity_val_steps=0,
-                    limit_val_batches=0,
-                ).fit(module, batches)
+            yield
         finally:
             torch.set_num_threads(threads)
+            if self.device == "cuda":
+                torch.use_deterministic_algorithms(repeatable)

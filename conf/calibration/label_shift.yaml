@@ -1,0 +1,2 @@
+# @package method.calibrator
+_target_: riskfit.models.shift.LabelShift

@@ -1,0 +1,2 @@
+# @package method
+learner: null  # the network

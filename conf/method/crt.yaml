@@ -1,0 +1,16 @@
+# @package _global_
+# Conformal risk training (after Yeh et al. 2025), then calibration on rows that it never saw.
+defaults:
+  - /family/reserved
+  - _self_
+  - optional /preset@_last: ${task}/crt
+
+method:
+  objective:
+    _target_: riskfit.training.objectives.ConformalRiskTraining
+    neighbours: 4  # the scores that share the margin's gradient
+    temperature: 0.2  # the softness of the decision
+    anchor: 0.2  # the weight of the plain loss
+  controls: any
+  preprocessing:
+    balance: true  # so that every minibatch has failing rows

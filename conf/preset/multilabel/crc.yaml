@@ -1,0 +1,5 @@
+# @package _global_
+method:
+  score: {_target_: riskfit.conformal.scores.Thr}
+  objective: {_target_: riskfit.training.set_objectives.CrossEntropy}
+  calibrator: {lenient: false}

@@ -1,0 +1,3 @@
+# @package _global_
+method:
+  network: {batch_norm: true, shared: true}

@@ -1,0 +1,1 @@
+_target_: riskfit.models.risks.FalseNegatives

@@ -1,0 +1,3 @@
+# @package method.score
+# The distance from the prediction, or beyond the two quantiles.
+_target_: riskfit.models.scores.Interval

@@ -1,0 +1,119 @@
+"""The one pipeline: rows, split, preprocess, learn, calibrate, predict, decide, score."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from riskfit.data.dataset import Dataset
+from riskfit.experiment import parts, tuning
+from riskfit.experiment.fitting import fit
+from riskfit.experiment.folds import folds_of, refitting, tuning_rows
+from riskfit.experiment.result import Result
+from riskfit.experiment.settings import Settings
+from riskfit.metrics.evaluation import Tested
+from riskfit.models.certificate import Certificate
+from riskfit.models.predictor import Predictor
+from riskfit.progress import listening
+from riskfit.reports.study import Study
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> Result:
+    task = parts.task_of(settings)
+    parts.risk_of(settings, task)  # a refusal should not wait for the data
+    dataset = task.load(settings.dataset, settings.by)
+    found = study(dataset, settings)
+    report = task.report(found)
+    return Result(
+        metrics=found.metrics,
+        predictions=found.evaluation.predictions(),
+        curves=found.curves,
+        summary=report.text(),
+        report=report.html(),
+        fingerprint=dataset.fingerprint,
+        simulated=dataset.simulated,
+        predictor=found.predictor,
+    )
+
+
+def study(dataset: Dataset, settings: Settings) -> Study:
+    """Fit and test every fold. Only one predictor is kept, since a forest may be large."""
+    task, calibrator = parts.task_of(settings), settings.method.calibrator
+    risk, held_back = parts.risk_of(settings, task), tuning_rows(dataset, settings)
+    folds = folds_of(dataset, settings, risk, held_back)
+    refit = [refitting(dataset, settings, risk, folds[0], held_back)] if settings.refit else []
+
+    tests: list[Tested] = []
+    tuned: dict[str, float] = {}
+    with settings.trainer.running(), _recording() as curves, _each_warning_once() as warnings:
+        for place, trained in enumerate(fit(dataset, [*folds, *refit], settings)):
+            predictor = calibrator.calibrate(trained)
+            if place < len(folds):
+                rows = trained.fold.test[dataset.eligible[trained.fold.test]]
+                predictor, prediction = calibrator.test(predictor, trained, rows)
+                tests.append(Tested(trained.fold, rows, prediction, predictor.certificate))
+            if place == 0 and len(held_back):
+                tuned = tuning.figures(trained, held_back, settings, task)
+            if place in (0, len(folds)):
+                kept = predictor
+
+    evaluation = task.evaluate(dataset, tests, risk, settings.method)
+    certificate = _weakest(tests, settings, kept)
+    promised = {"risk_bound": certificate.bound}
+    if risk.threshold is not None:
+        promised |= {"miss_bound": certificate.miss_bound, "certified": certificate.certified}
+    if certificate.effective_size is not None:
+        infinite = [np.isinf(test.prediction.margin).mean() for test in tests if hasattr(test.prediction, "margin")]
+        promised |= {"effective_size": certificate.effective_size, "infinite_share": float(np.mean(infinite or [np.nan]))}
+    if kept.certificate.any_drift:
+        kept = replace(kept, certificate=Certificate.void(risk, calibrator.voids))
+    metrics = {**task.figures(evaluation), **promised, **tuned}
+    return Study(f"{settings.name or 'A method'}, seed {settings.seed}", evaluation, metrics, kept, certificate, curves, warnings, task.noun)
+
+
+def _weakest(tests: Sequence[Tested], settings: Settings, predictor: Predictor) -> Certificate:
+    weakest = Certificate.weakest([test.certificate for test in tests])
+    if settings.split.exchangeable or weakest.any_drift or weakest.bound is None:
+        return weakest
+    return Certificate.void(predictor.risk, "this split tests on rows unlike those that calibrate")
+
+
+@contextmanager
+def _recording() -> Iterator[dict[str, list[float]]]:
+    curves: dict[str, list[float]] = defaultdict(list)
+
+    def record(epoch: int, values: dict[str, float]) -> None:
+        for name, value in values.items():  # validation may leave out epochs
+            curves[name] += [*[np.nan] * (epoch - 1 - len(curves[name])), value]
+
+    with listening(record):
+        yield curves
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[list[str]]:
+    """Every fold would repeat them."""
+    seen: dict[str, None] = {}
+
+    class Keep(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            seen[record.getMessage().removeprefix("warning: ")] = None
+
+    sources, keep, warnings = [logging.getLogger(f"riskfit.{name}") for name in ("conformal", "models", "training")], Keep(logging.WARNING), []
+    for source in sources:
+        source.addHandler(keep)
+        source.propagate = False
+    try:
+        yield warnings
+    finally:
+        for source in sources:
+            source.removeHandler(keep)
+            source.propagate = True
+    warnings += seen
+    for warning in warnings:
+        log.warning("warning: %s", warning)

@@ -1,0 +1,227 @@
+"""The learner for networks. It trains them as a stack where the settings allow, and under Lightning otherwise."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from torch import Tensor, nn
+
+from riskfit.component import Component, Share, offer
+from riskfit.data.augmentation import Augmentation
+from riskfit.errors import InputError
+from riskfit.models import networks
+from riskfit.models.fitted import Link, Model, Networks
+from riskfit.training import schedules
+from riskfit.training.learner import FEWEST_FAILING, Learner, TrainingSet
+from riskfit.training.objectives import Objective, RegressionObjective
+from riskfit.training.trainer import Trainer
+
+# They treat each weight alone, so a stack of many networks trains as each would.
+_ELEMENTWISE = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD, torch.optim.RMSprop, torch.optim.NAdam, torch.optim.RAdam)
+
+
+class Pretraining(Component):
+    """Cross-entropy training of the whole network, before the method's own."""
+
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+
+
+@dataclass(frozen=True)
+class LossUnits:
+    """An objective sees targets as (y - origin) / unit, and a network's outputs as shift + stretch * output."""
+
+    origin: float
+    unit: float
+    shift: float
+    stretch: float
+
+    def of(self, targets: Tensor) -> Tensor:
+        return ((targets - self.origin) / self.unit).float()
+
+
+class NetworkLearner(Learner):
+    """Its fields are the config's keys of those names, at the top level or under `method`."""
+
+    network: Callable[..., nn.Module]
+    optimizer: Callable[..., torch.optim.Optimizer]
+    scheduler: Callable[..., Any]
+    rate_drops: list[Share] | None
+    penalty: NonNegativeFloat
+    standardize: bool
+    rows_per_epoch: PositiveInt | None
+    watch: PositiveInt
+    validation_share: Share | None
+    augmentation: Augmentation
+    weights: Path | None
+    pretraining: Pretraining | None
+    last_layer: bool
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    members: PositiveInt
+    trainer: Trainer
+    callbacks: dict[str, Any]
+    ckpt_path: Path | None
+    folder: Path | None  # of the run, for checkpoints
+    resume: bool  # from those in it
+
+    @field_validator("network", "optimizer", "scheduler", mode="before")
+    @classmethod
+    def _is_a_factory(cls, given: Any) -> Any:
+        if not isinstance(given, partial):
+            raise ValueError("add `_partial_: true`, so that each model gets a new one")
+        return given
+
+    def model_post_init(self, _: Any) -> None:
+        if self.last_layer and not (self.weights or self.pretraining):
+            raise InputError("last_layer needs a trained network: give method.weights or method.pretraining.")
+
+    @property
+    def has_network(self) -> bool:
+        return True
+
+    @property
+    def raw(self) -> bool:
+        """Given weights expect the inputs, and give the outputs, that they were trained on."""
+        return self.weights is not None
+
+    def units(self, data: TrainingSet) -> tuple[float, float]:
+        return (0, 1) if self.raw else (data.center, data.scale)
+
+    def check(self, objective: Objective) -> None:
+        if self.pretraining and isinstance(objective, RegressionObjective):
+            raise InputError("method.pretraining is by cross-entropy, so it needs classes. Use method.weights.")
+
+    def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
+        if self.can_stack(sets[0]):
+            from riskfit.training.stack import train_stacks
+
+            return train_stacks(self, sets)
+        from riskfit.training.plain import train_each  # Lightning takes seconds to import
+
+        return train_each(self, sets)
+
+    def can_stack(self, data: TrainingSet) -> bool:
+        """Whether nothing is asked for that only Lightning, or only a network on its own, can do."""
+        network, objective = partial(self.network), data.objective
+        options = network.keywords
+        return (
+            network.func is networks.mlp
+            and options.get("activation") in ("relu", "sigmoid", "tanh")
+            and not (options.get("dropout") or options.get("batch_norm") or (options.get("shared") and objective.outputs > 1))
+            and isinstance(objective, RegressionObjective)
+            and type(objective).terms is RegressionObjective.terms
+            and not objective.state_dict()
+            and partial(self.optimizer).func in _ELEMENTWISE
+            and not (self.trainer.arguments or self.callbacks or self.ckpt_path or self.weights or self.validates)
+            and not any(self.augmentation.model_dump().values())
+        )
+
+    @property
+    def validates(self) -> bool:
+        """Whether some training rows are held out, for a callback or a schedule to watch."""
+        watching = any(str(getattr(callback, "monitor", "")).startswith("val") for callback in self.callbacks.values())
+        plateau = partial(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
+        return bool(self.validation_share or watching or plateau or any("val_" in key for key in self.trainer.arguments))
+
+    def loss_units(self, data: TrainingSet) -> LossUnits:
+        center, scale = self.units(data)
+        origin, unit = (data.center, data.scale) if self.standardize else (0, 1)
+        return LossUnits(origin, unit, (center - origin) / unit, scale / unit)
+
+    def new_objective(self, data: TrainingSet) -> Any:
+        objective, units = data.make_objective(), self.loss_units(data)
+        if isinstance(objective, RegressionObjective):
+            objective.set_units(*torch.tensor([units.origin, units.unit], dtype=torch.float64))
+        return objective
+
+    def decay(self, data: TrainingSet) -> float:
+        """The weight of the squared weights beside a mean loss: a prior, which more rows outweigh."""
+        return self.penalty * self.loss_units(data).stretch ** 2 / len(data.drawn[0])
+
+    def watched(self, data: TrainingSet) -> tuple[Tensor, Tensor]:
+        """The inputs and targets of the calibration step, in the objective's units."""
+        rows, risk = data.watched, data.risk
+        if rows is None:
+            rows = np.random.default_rng([data.seed, 2]).permutation(data.rows)
+            if risk.of_skips:  # the failing rows in random order, or else the passing rows nearest to failing
+                excess = data.dataset.excess[rows]
+                rows = rows[np.argsort(-np.where(excess > 0, np.inf, excess), kind="stable")][: max((excess > 0).sum(), FEWEST_FAILING)]
+            rows = rows[: self.watch]
+        if not len(rows):
+            raise InputError("No row is left for the calibration step in training. Give more rows.")
+        inputs, targets = data.examples(rows)
+        if data.watched is None and risk.of_skips:
+            targets = torch.from_numpy(data.as_failing(targets.numpy()))
+        return inputs.float(), self.loss_units(data).of(targets)
+
+    def steps(self, rows: int, batch_size: int) -> tuple[int, int]:
+        """How many rows an epoch visits, and in how many minibatches."""
+        visited = min(rows, self.rows_per_epoch or rows)
+        return visited, math.ceil(visited / batch_size)
+
+    def schedule(self, epochs: int) -> Callable[[torch.optim.Optimizer], Any]:
+        if self.rate_drops is not None:
+            return partial(schedules.drops, epochs=epochs, shares=self.rate_drops)
+        asks = "epochs" in inspect.signature(self.scheduler).parameters and partial(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+        return partial(self.scheduler, epochs=epochs) if asks else self.scheduler
+
+    def factory(self, data: TrainingSet, shape: Sequence[int]) -> partial[nn.Module]:
+        """The network, given whichever of `shape`, `outputs` and `classes` it asks for."""
+        outputs = len(data.dataset.classes) if data.dataset.classes else data.objective.outputs
+        offered = {"shape": tuple(shape), "outputs": outputs, "classes": outputs}
+        asked = inspect.signature(self.network).parameters.keys() - partial(self.network).keywords.keys()
+        return partial(self.network, **{name: value for name, value in offered.items() if name in asked})
+
+    def build(self, factory: partial[nn.Module], data: TrainingSet, member: int) -> nn.Module:
+        """A new network. Its start, and all that is drawn after it, follow from the seed."""
+        seed = int(np.random.default_rng([data.seed, 0, member]).integers(2**63))
+        (torch.default_generator if self.trainer.device == "cpu" else torch).manual_seed(seed)
+        network = offer(factory, "method.network")
+        if not isinstance(network, nn.Module):
+            raise InputError(f"method.network must make a torch.nn.Module, and made a {type(network).__name__}.")
+        return network
+
+    def try_out(self, network: nn.Module, data: TrainingSet, sample: Tensor) -> None:
+        """Check the network's shapes on a few rows, and load the given weights."""
+        outputs = len(data.dataset.classes) if data.dataset.classes else data.objective.outputs
+        try:
+            with torch.no_grad(), networks.evaluating(network.modules()):
+                found = network(sample)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"method.network fails on inputs of shape {tuple(sample.shape[1:])}: {error}") from error
+        if not isinstance(found, Tensor) or found.shape not in [(len(sample), outputs), (len(sample),) * (outputs == 1)]:
+            raise InputError(f"method.network must return one tensor of shape (batch, {outputs}). Change its last layer.")
+        if self.weights:
+            try:
+                safetensors.torch.load_model(network, self.weights.expanduser())
+            except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+                raise InputError(
+                    f"Cannot load {self.weights}: {error}\nGive this network's weights as a safetensors file."
+                ) from error
+
+    def model(self, data: TrainingSet, members: list[nn.Module], factory: partial[nn.Module], margins: Tensor | None) -> Networks:
+        link: Link = "sigmoid" if data.multilabel else "softmax" if data.dataset.classes else "identity"
+        if margins is not None:
+            margins = margins.double().view(-1, 1) * self.loss_units(data).unit
+        if factory.func is networks.mlp and link == "identity":  # small enough to be exact at no cost
+            return Networks([member.cpu().double() for member in members], link, factory, "cpu", margins)
+        return Networks([member.cpu().float() for member in members], link, factory, self.trainer.device, margins)
+
+
+def epoch_order(seed: int, epoch: int, rows: int, visited: int) -> np.ndarray:
+    """The rows of an epoch. Of `steps` minibatches, the s-th is `order[s::steps]`, so that all are of one size."""
+    return np.random.default_rng([seed, 1, epoch]).choice(rows, visited, replace=False)
+
+
+def diverged(epoch: int) -> InputError:
+    return InputError(f"Training diverged by epoch {epoch}. Lower method.optimizer.lr.")
