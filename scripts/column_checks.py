@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from riskfit.clinic.units import other_scale, scales_of
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import Cohort
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.cohort import Cohort
 from riskfit.errors import InputError
 from riskfit.tables import Table, assign_roles
 

@@ -86,10 +86,10 @@ def compare(overrides: list[str]) -> str:
     tested = [ours[["repeat", "skipped", "failing"]].assign(recipe="riskfit", bound="yes")]
     scaling = Preprocessing(compress=True, select_below_p=None, balance=False)
     for fold in settings.split.folds(cohort, settings.seed):
-        inputs = scaling.fit(cohort.features[fold.fit], cohort.failing[fold.fit]).encode(cohort.features)
+        inputs = scaling.fit(cohort.inputs[fold.fit], cohort.failing[fold.fit]).encode(cohort.inputs)
         given = (
             inputs[fold.fit],
-            cohort.measured[fold.fit],
+            cohort.targets[fold.fit],
             inputs[fold.test],
             cohort.threshold,
             1 - settings.alpha,

@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import ElasticNetCV, LassoCV
 from tabulate import tabulate
 
-from riskfit.data.cohort import Cohort
+from riskfit.clinic.cohort import Cohort
 from riskfit.errors import InputError
 from riskfit.experiment.intervals import study
 from riskfit.experiment.settings import compose_settings
@@ -49,19 +49,19 @@ def table6(overrides: list[str]) -> str:
     for index, fold in enumerate(settings.split.folds(cohort, settings.seed)):
         fitted = networks["network"][index]  # the other models get its rows, scaling and balancing
         train = fitted.parts.train[settings.method.preprocessing.sample(cohort.failing[fitted.parts.train])]
-        inputs = fitted.predictor.scorer.encoder.encode(cohort.features)
+        inputs = fitted.predictor.scorer.encoder.encode(cohort.inputs)
         predicted = {
-            name: model.fit(inputs[train], cohort.measured[train]).predict(inputs[fold.test])
+            name: model.fit(inputs[train], cohort.targets[train]).predict(inputs[fold.test])
             for name, model in MODELS.items()
         }
         for name, folds in networks.items():
-            predicted[name] = folds[index].predictor.assess(cohort.features[fold.test]).predicted
+            predicted[name] = folds[index].predictor.assess(cohort.inputs[fold.test]).predicted
         for name, values in predicted.items():
             figures = decision_figures(
                 torch.tensor(values > SKIP_ABOVE), torch.tensor(cohort.failing[fold.test])
             )
             tested.append(
-                {"model": name, **figures, "MSE": np.mean((values - cohort.measured[fold.test]) ** 2)}
+                {"model": name, **figures, "MSE": np.mean((values - cohort.targets[fold.test]) ** 2)}
             )
     cells = pd.DataFrame(tested).groupby("model", sort=False).agg(lambda x: f"{x.mean():.2f} ± {x.std():.2f}")
     return f"{cohort.describe()}\n\n{tabulate(cells, 'keys', 'github')}"

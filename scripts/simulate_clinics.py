@@ -19,9 +19,9 @@ from riskfit.clinic.ledger import Ledger
 from riskfit.clinic.model import Model
 from riskfit.clinic.results import Results
 from riskfit.clinic.sampling import History, spot_checks
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import Cohort
-from riskfit.experiment.fit import fit_model
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.cohort import Cohort
+from riskfit.clinic.fit import fit_model
 from riskfit.experiment.settings import Settings, compose_settings
 from riskfit.tables import Table, assign_roles
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import Cohort
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.cohort import Cohort
 from riskfit.experiment.intervals import recipe_of
 from riskfit.experiment.settings import compose_settings
 from riskfit.tables import Table, assign_roles

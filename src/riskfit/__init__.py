@@ -15,4 +15,6 @@ def __getattr__(name: str) -> Any:
 
     if name not in __all__:
         raise AttributeError(f"module 'riskfit' has no attribute '{name}'")
-    return getattr(import_module("riskfit.models.saving" if name == "load" else "riskfit.models.calibrate"), name)
+    return getattr(
+        import_module("riskfit.models.saving" if name == "load" else "riskfit.models.calibrate"), name
+    )

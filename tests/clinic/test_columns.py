@@ -10,9 +10,10 @@ from clinics import plans, table_of
 from riskfit.clinic.machines import Machines
 from riskfit.clinic.rules import Rule, rules_of
 from riskfit.clinic.units import other_scale, scales_of
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import Cohort
-from riskfit.data.grouping import plan_codes, plan_labels, row_ids
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.cohort import Cohort
+from riskfit.data.grouping import codes_of
+from riskfit.clinic.plan_ids import plan_labels, row_ids
 from riskfit.errors import InputError
 from riskfit.tables import assign_roles, read_table
 
@@ -172,7 +173,7 @@ def test_a_ditto_mark_continues_the_row_above(mark):
     table = table_of(
         pd.DataFrame({"id": [mark, "A1", mark, mark, "B1", mark], "MRN": [1, 2, mark, "", 3, 3]})
     )
-    codes = plan_codes(plan_labels(table, "id"))
+    codes = codes_of(plan_labels(table, "id"))
     assert codes.tolist() == [0, 1, 1, 1, 2, 2]
     assert row_ids(table, "id", codes).tolist() == ["line 2", "A1", "A1", "A1", "B1", "B1"]
 

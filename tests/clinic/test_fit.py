@@ -7,7 +7,7 @@ import pytest
 from clinics import plans
 
 from riskfit.clinic.model import Model
-from riskfit.reports.triage import TriageReport
+from riskfit.clinic.report import TriageReport
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_certified_misses_exactly_its_bound(beams):
     cohort, rng = population(beams), np.random.default_rng(1)
     chosen = [np.r_[rng.choice(2000, 19, replace=False), rng.choice(2000, 30) + 2000] for _ in range(400)]
     fitted = fit_on(cohort, [np.flatnonzero(np.isin(cohort.plans, c)) for c in chosen], settings_for(*TINY))
-    features, codes = cohort.features[cohort.failing], cohort.plans[cohort.failing]
+    features, codes = cohort.inputs[cohort.failing], cohort.plans[cohort.failing]
     rates = [lowest(fit.predictor.assess(features).clears, codes).mean() for fit in fitted]
     assert {fit.guarantee for fit in fitted} == {conformal.Guarantee(19, 1)}
     assert np.mean(rates) == pytest.approx(0.1, abs=0.012)  # a rank off by one gives 0.05 or 0.15
@@ -42,7 +42,7 @@ def test_intervals_cover_exactly_18_in_20(method):
     cohort, rng = population(1), np.random.default_rng(1)
     rows = [rng.choice(np.arange(2000, 4000), 76, replace=False) for _ in range(400)]  # 19 calibrate
     settings = settings_for(f"method={method}", "method.preprocessing.select_below_p=null", *TINY)
-    features, measured = cohort.features[2000:], cohort.measured[2000:]
+    features, measured = cohort.inputs[2000:], cohort.targets[2000:]
     found = [fit.predictor.assess(features) for fit in fit_on(cohort, rows, settings)]
     coverage = [np.mean((each.lower <= measured) & (measured <= each.upper)) for each in found]
     assert np.mean(coverage) == pytest.approx(0.9, abs=0.012)
@@ -61,7 +61,7 @@ def test_stacked_calibration_agrees_with_the_library(risk):
         samples = [calibrator.sample(cohort, rows, cohort.failing[rows], len(rows), goal) for rows in folds]
         padded = torch.nn.utils.rnn.pad_sequence([predicted.T[s.rows] for s in samples], batch_first=True)
         margins = calibrator.margins(padded.mT[:, None], Samples(samples), goal)[:, 0, 0]
-        assert margins.tolist() == [expected(*predicted[:, rows], cohort.measured[rows]) for rows in folds]
+        assert margins.tolist() == [expected(*predicted[:, rows], cohort.targets[rows]) for rows in folds]
 
 
 def test_lenient_risk_control_falls_back_as_the_papers_comparison_needs():
@@ -74,7 +74,7 @@ def test_lenient_risk_control_falls_back_as_the_papers_comparison_needs():
     samples = [calibrator.sample(cohort, rows, cohort.failing[rows], 3, goal) for rows in (few, none)]
     predicted = torch.tensor([96.0, 98.0, 97.0]).double()
     margins = calibrator.margins(predicted.expand(2, 1, 1, 3), Samples(samples), goal).flatten()
-    assert margins.tolist() == [3, np.abs(predicted.numpy() - cohort.measured[none]).max()]
+    assert margins.tolist() == [3, np.abs(predicted.numpy() - cohort.targets[none]).max()]
     assert [samples[0].guarantee.miss_bound, samples[1].guarantee] == [0.25, None]
 
 
@@ -166,9 +166,9 @@ def test_a_plan_that_ties_with_the_cut_off_is_measured_in_any_batch():
     cohort = cohort_of(plans(300))
     (fitted,) = fit_on(cohort, [np.arange(300)], settings_for(*QUICK))
     rows = fitted.parts.calibration
-    alone = [fitted.predictor.assess(cohort.features[[row]]).clears[0] for row in rows]
+    alone = [fitted.predictor.assess(cohort.inputs[[row]]).clears[0] for row in rows]
     assert (
-        sum(alone) == fitted.predictor.assess(cohort.features).clears[rows].sum() == fitted.guarantee.misses
+        sum(alone) == fitted.predictor.assess(cohort.inputs).clears[rows].sum() == fitted.guarantee.misses
     )
 
 

@@ -120,4 +120,4 @@ def test_a_predictor_trained_on_a_gpu_is_plain_json():
     cohort = cohort_of(plans(300))
     predictor = fit_on(cohort, [np.arange(300)], settings_for("trainer=gpu", "epochs=10"))[0].predictor
     loaded = type(predictor).model_validate_json(predictor.model_dump_json())
-    assert loaded.assess(cohort.features).lower == pytest.approx(predictor.assess(cohort.features).lower)
+    assert loaded.assess(cohort.inputs).lower == pytest.approx(predictor.assess(cohort.inputs).lower)

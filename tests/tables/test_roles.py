@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from riskfit.data.cohort import Cohort
+from riskfit.clinic.cohort import Cohort
 from riskfit.errors import InputError
 from riskfit.plans import columns as plan_columns
 from riskfit.plans.table import feature_frame

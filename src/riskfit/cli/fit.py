@@ -89,8 +89,8 @@ def run(arguments: argparse.Namespace) -> int:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists, and a model is never replaced. Give -o a new folder.")
 
+    from riskfit.clinic.cohort import Cohort
     from riskfit.clinic.rules import REJECTED_RULE, matching_any, rules_of
-    from riskfit.data.cohort import Cohort
     from riskfit.plans.columns import DOSE_COLUMN
     from riskfit.tables import assign_roles, read_table
 
@@ -105,7 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
         table.find(DOSE_COLUMN)  # or the limit would have nothing to act on
     rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
 
-    from riskfit.experiment.fit import fit_model
+    from riskfit.clinic.fit import fit_model
     from riskfit.experiment.settings import compose_settings
 
     given = {key: getattr(arguments, key) for key in ("alpha", "confidence", "threshold")}

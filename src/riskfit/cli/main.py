@@ -21,6 +21,7 @@ COMMANDS = {
     "release": "lift holds, with a reason",
     "example": "write simulated files with which to try fit, triage and audit",
     "train": "train, calibrate and score a method (Hydra; see riskfit train --help)",
+    "predict": "predict for new rows with the model that a run kept",
     "report": "compare all the runs under a folder",
     "collect": "log the runs under a folder to MLflow",
     "ui": "browse runs in the MLflow UI",

@@ -11,16 +11,25 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="the folder of one run of riskfit train")
-    parser.add_argument("new", type=Path, metavar="NEW", help="a table, or an array if the run had dataset=arrays")
+    parser.add_argument(
+        "run_dir", type=Path, metavar="RUN_DIR", help="the folder of one run of riskfit train"
+    )
+    parser.add_argument(
+        "new", type=Path, metavar="NEW", help="a table, or an array if the run had dataset=arrays"
+    )
     parser.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
-    parser.add_argument("--trust", action="store_true", help="import and run a class of your own that the model names")
+    parser.add_argument(
+        "--trust", action="store_true", help="import and run a class of your own that the model names"
+    )
     add_encoding(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     folder = arguments.run_dir
-    check_output(arguments.output, [arguments.new, *folder.glob("*.json"), *folder.glob("model/*"), folder / "predictions.csv"])
+    check_output(
+        arguments.output,
+        [arguments.new, *folder.glob("*.json"), *folder.glob("model/*"), folder / "predictions.csv"],
+    )
 
     from riskfit.data.array_files import read_array
     from riskfit.models.saving import load

@@ -66,5 +66,5 @@ def run(arguments: argparse.Namespace) -> int:
     for hold in worklist.holds:
         log.warning("HOLD: %s.", hold)
     if not model.certificate.certified:
-        log.info("The model is not certified: it %s.", model.certificate.shortfall())
+        log.info("The model is not certified: it %s.", model.certificate.shortfall("plan"))
     return 0

@@ -34,7 +34,7 @@ _ON_RESULTS = ("results", "misses", "action limit", "features", "measurement")  
 
 def action_limit(model: Model) -> float:
     """AAPM TG-218 pairs a tolerance of 95 with an action limit of 90."""
-    return model.predictor.threshold - 5
+    return model.threshold - 5
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
 
 def _too_many_misses(model: Model, failing: int, missed: int, level: float) -> bool:
     """The miss test. A model's miss rate has a Beta law, which higher cut-offs only make conservative."""
-    allowed, calibrated = model.certificate.allowed_misses, model.certificate.failing
+    allowed, calibrated = model.certificate.allowed_misses, model.certificate.count
     if allowed is None:
         return False
     return bool(stats.betabinom.sf(missed - 1, failing, allowed + 1, calibrated - allowed) < level)

@@ -9,9 +9,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from riskfit.clinic import audit_text, clock
 from riskfit.clinic.audit import Audit
+from riskfit.clinic.cohort import SIMULATED_ID
 from riskfit.clinic.holds import InForce
 from riskfit.clinic.results import Results
-from riskfit.data.cohort import SIMULATED_ID
 from riskfit.data.features import folded
 from riskfit.reports.page import BLUE, GREY, ORANGE, RED, plot, render
 
@@ -49,7 +49,7 @@ class Chart:
 
 
 def audit_page(audit: Audit, results: Results, holds: list[InForce]) -> str:
-    plans, threshold = results.plans, results.model.predictor.threshold
+    plans, threshold = results.plans, results.model.threshold
     sections = {}
     for column in ("machine", "site"):
         groups = [group for _, group in plans.groupby(folded(plans[column].to_numpy(object)))]

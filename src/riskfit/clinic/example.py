@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from riskfit.clinic import clock
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import SIMULATED_ID
+from riskfit.clinic.cohort import SIMULATED_ID
+from riskfit.clinic.simulation import Clinic
 
 _PERIODS = [(700, 405, 41), (12, 0, 0), (228, 40, 1)]  # plans, and how many days ago the first and last were
 

@@ -8,21 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from riskfit.clinic.model import Model
+from riskfit.clinic.plan_ids import may_continue, plan_ids, plan_labels, row_ids
 from riskfit.clinic.rules import REJECTED_RULE
 from riskfit.clinic.units import LEAST_PLANS, other_scale
 from riskfit.data.features import Features
-from riskfit.data.grouping import (
-    first_rows,
-    lowest,
-    lowest_rows,
-    may_continue,
-    plan_codes,
-    plan_ids,
-    plan_labels,
-    row_ids,
-)
+from riskfit.data.grouping import codes_of, first_rows, lowest, lowest_rows
 from riskfit.errors import InputError
-from riskfit.models.predictor import Assessment
+from riskfit.models.predictor import Intervals
 from riskfit.plans import DELIVERY_FEATURES
 from riskfit.plans.columns import WARNINGS_COLUMN
 from riskfit.plans.table import definitions_of
@@ -39,7 +31,7 @@ class Verdicts:
     id_column: str | None
     plans: np.ndarray  # a code for each row
     features: Features
-    assessment: Assessment
+    assessment: Intervals
 
     @classmethod
     def of(
@@ -49,7 +41,7 @@ class Verdicts:
         _check_columns(model, table)
         features = Features.read(table, *model.features, strict=False)
         if plans is None:
-            plans = plan_codes(plan_labels(table, id_column)) if id_column else np.arange(len(table))
+            plans = codes_of(plan_labels(table, id_column)) if id_column else np.arange(len(table))
         return cls(model, table, id_column, plans, features, model.predictor.assess(features))
 
     # Each of the following has one entry a plan, in order of appearance.
@@ -89,7 +81,7 @@ class Verdicts:
     @property
     def cutoffs(self) -> np.ndarray:
         """The score that the plan must exceed."""
-        return np.full(len(self.first), self.model.predictor.cutoff)
+        return np.full(len(self.first), self.model.cutoff)
 
     @cached_property
     def clears(self) -> np.ndarray:
@@ -108,7 +100,7 @@ class Verdicts:
     def reasons(self) -> list[str]:
         certificate = self.model.certificate
         if not certificate.certified:
-            return [f"the model is not certified: it {certificate.shortfall()}"] * len(self.first)
+            return [f"the model is not certified: it {certificate.shortfall('plan')}"] * len(self.first)
         flagged: list[int] = np.flatnonzero(~self.clears).tolist()
         reasons = ["the score is above the cut-off"] * len(self.first)
         for plan, drivers in zip(flagged, self._drivers(self.deciding[flagged]), strict=True):
@@ -125,9 +117,9 @@ class Verdicts:
     def _drivers(self, rows: np.ndarray) -> Iterator[str]:
         """For each row, the features that take most off its score."""
         scorer = self.model.predictor.scorer
-        names, points, signs = scorer.contributions(self.assessment.inputs[rows])
+        names, points, signs = scorer.contributions(scorer.encode(self.features[rows]))
         words = [
-            [f"low {name}", f"high {name}"] if name in scorer.encoder.numeric else [f"its {name}"] * 2
+            [f"low {name}", f"high {name}"] if name in self.features.numeric else [f"its {name}"] * 2
             for name in names
         ]
         worst = np.argsort(points, axis=1)[:, :_MOST_NAMED]
@@ -209,10 +201,11 @@ class Verdicts:
                 row,
                 f"far outside the range of the training plans: {_listed(numeric, concerns.extreme[row])}",
             )
-        names = model.predictor.scorer.encoder.names
+        scorer = model.predictor.scorer
+        names = scorer.encoder.names if scorer.encoder else []
         explained = np.column_stack([concerns.missing, concerns.extreme, concerns.unseen]).any(axis=1)
         for row in np.flatnonzero(concerns.unfamiliar & ~explained):
-            farthest = names[int(self.assessment.inputs[row].abs().argmax())]
+            farthest = names[int(scorer.encode(self.features[row : row + 1]).abs().argmax())]
             yield row, f"unlike the training plans, most of all in {farthest}"
 
 

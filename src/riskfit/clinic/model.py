@@ -17,6 +17,7 @@ from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
+from riskfit.models.rules import Fixed
 from riskfit.plans.profile import MachineProfile
 from riskfit.plans.table import Definitions
 
@@ -30,7 +31,6 @@ class Model:
     target: str
     id_column: str | None
     several_rows: bool  # some plans had more than one
-    certificate: Certificate
     always_measure: list[Rule]
     guards: list[ColumnGuard]
     machines: Machines | None
@@ -48,9 +48,23 @@ class Model:
         return self.saved_as or saved.fingerprint(self._contents())
 
     @property
+    def certificate(self) -> Certificate:
+        return self.predictor.certificate
+
+    @property
+    def threshold(self) -> float:
+        assert self.predictor.risk.threshold is not None
+        return self.predictor.risk.threshold
+
+    @property
+    def cutoff(self) -> float:
+        return cutoff_of(self.predictor)
+
+    @property
     def features(self) -> tuple[list[str], list[str]]:
         """The numeric and the categorical ones."""
         encoder = self.predictor.scorer.encoder
+        assert encoder is not None
         return encoder.numeric, list(encoder.levels)
 
     def _contents(self) -> dict[str, Any]:
@@ -61,7 +75,8 @@ class Model:
             {name: getattr(self, name) for name in saved.Contents.model_fields}
             | {
                 "definitions": definitions,
-                "predictor": json.loads(self.predictor.model_dump_json()),
+                "predictor": saved.packed(self.predictor),
+                "certificate": dict(self.certificate) | {"failing": self.certificate.count},
                 "reference": json.loads(self.reference.model_dump_json()),
             },
             from_attributes=True,
@@ -77,7 +92,6 @@ class Model:
             target=contents.target,
             id_column=contents.id_column,
             several_rows=contents.several_rows,
-            certificate=Certificate(**dict(contents.certificate)),
             always_measure=[Rule(**dict(rule)) for rule in contents.always_measure],
             guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
             machines=Machines(**dict(contents.machines)) if contents.machines else None,
@@ -85,7 +99,7 @@ class Model:
             scales=contents.scales,
             definitions=definitions,
             data_fingerprint=contents.data_fingerprint,
-            predictor=Predictor.model_validate(contents.predictor),
+            predictor=saved.unpacked(contents.predictor),
             reference=Reference.model_validate(contents.reference),
             fitted_on=fitted_on,
             saved_as=fingerprint,
@@ -128,3 +142,10 @@ class Model:
         raise InputError(
             f"The model in {folder} is damaged or was edited. Restore it from a copy, or fit again."
         )
+
+
+def cutoff_of(predictor: Predictor) -> float:
+    """The score to exceed."""
+    rule = predictor.rules[""]
+    assert isinstance(rule, Fixed) and predictor.risk.threshold is not None
+    return predictor.risk.threshold + float(rule.values.max())

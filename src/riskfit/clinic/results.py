@@ -65,7 +65,7 @@ class Results:
         # A plan that a list cleared stays cleared, whatever this log's other rows or columns make of it.
         listed = ledger.listings[ledger.listings["cleared"]]
         cleared = verdicts.skips | among(key + " " + scores, listed["key"] + " " + listed["score"])
-        held, failing = verdicts.held & ~cleared, rates < model.predictor.threshold
+        held, failing = verdicts.held & ~cleared, rates < model.threshold
         if held.all() and model.certificate.certified:
             log.warning(
                 "warning: rules hold back every plan, so this audit shows little: %s.", verdicts.reasons()[0]

@@ -18,10 +18,11 @@ from riskfit.clinic import clock
 from riskfit.clinic.holds import recorded_holds
 from riskfit.clinic.journal import RECEIPT
 from riskfit.clinic.ledger import FOLDER, Ledger, Start, among, id_keys
+from riskfit.clinic.marks import spot_check_marks
+from riskfit.clinic.plan_ids import plan_labels, shared_ids
 from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
-from riskfit.data.grouping import plan_codes, plan_labels, shared_ids
-from riskfit.data.marks import spot_check_marks
+from riskfit.data.grouping import codes_of
 from riskfit.errors import InputError
 from riskfit.plans.columns import SPOT_CHECK_COLUMN
 from riskfit.tables import Roles, Table, read_table
@@ -205,7 +206,7 @@ class History:
 def _marks(table: Table, id: str, listed: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """For each row: 1 where the lists leave no doubt of a spot check, 0 for their other plans, and else NaN."""
     keys = id_keys(table.text(id))
-    certain = ~among(keys, listed[~marked]) & ~shared_ids(keys, plan_codes(plan_labels(table, id)))
+    certain = ~among(keys, listed[~marked]) & ~shared_ids(keys, codes_of(plan_labels(table, id)))
     return np.where(among(keys, listed) & (keys != ""), certain, np.nan)
 
 

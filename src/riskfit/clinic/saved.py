@@ -3,13 +3,26 @@
 import hashlib
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from riskfit.clinic.guards import ColumnGuard
 from riskfit.clinic.units import scales_of
 from riskfit.component import Component
+from riskfit.data.preprocessing import Encoder
+from riskfit.models.certificate import Certificate
+from riskfit.models.fitted import Networks
+from riskfit.models.guard import Guard
+from riskfit.models.networks import mlp
+from riskfit.models.predictor import Predictor
+from riskfit.models.risks import Risk
+from riskfit.models.rules import Fixed
+from riskfit.models.saving import Archive
+from riskfit.models.scorer import Scorer
+from riskfit.models.scores import Interval
 from riskfit.tables import kinds
 
 FORMAT = 2
@@ -79,6 +92,34 @@ def fingerprint(contents: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()[:12]
 
 
+def packed(predictor: Predictor) -> dict[str, Any]:
+    """The threshold and margins for a reader, and the whole predictor with its tensors as lists."""
+    archive = Archive()
+    card = archive.pack(predictor)
+    tensors = {name: _listed(tensor) for name, tensor in archive.tensors.items()}
+    margins = {
+        name: _listed(rule.values) for name, rule in predictor.rules.items() if isinstance(rule, Fixed)
+    }
+    return {
+        "threshold": predictor.risk.threshold,
+        "margins": margins,
+        "scorer": {"card": card, "tensors": tensors},
+    }
+
+
+def _listed(tensor: torch.Tensor) -> Any:
+    """Strict JSON has no infinity, so that is text."""
+    return json.loads(json.dumps(tensor.tolist()), parse_constant=str)
+
+
+def unpacked(contents: dict[str, Any]) -> Predictor:
+    tensors = {
+        name: torch.from_numpy(np.array(values, float))
+        for name, values in contents["scorer"]["tensors"].items()
+    }
+    return Archive(tensors).unpack(contents["scorer"]["card"])
+
+
 def migrated(contents: dict[str, Any], format: int) -> Contents:
     return Contents.model_validate(_from_format_1(contents) if format == 1 else contents)
 
@@ -100,8 +141,52 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             rule | {"comparison": "=", "blank_matches": False, "required": True}
             for rule in old["always_measure"]
         ],
+        "predictor": packed(_predictor_of_format_1(old["predictor"], old["certificate"])),
         "guards": guards,
         "machines": machines,
         "measurement": None,
         "scales": scales_of({name: np.array(parts[-1]["quantiles"]) for name, parts in sketches.items()}),
     }
+
+
+def _predictor_of_format_1(old: dict[str, Any], certificate: dict[str, Any]) -> Predictor:
+    """Format 1 held networks of one hidden layer as three arrays, with the bias as the last input's weight."""
+    scorer, figures = old["scorer"], {key: value for key, value in certificate.items() if key != "failing"}
+    hidden, output, bias = (
+        torch.tensor(scorer[key], dtype=torch.float64)[:, 0] for key in ("hidden", "output", "bias")
+    )
+    options = {"units": hidden.shape[1], "layers": 1, "hidden": None, "activation": scorer["activation"]}
+    factory = partial(
+        mlp, shape=[hidden.shape[2] - 1], outputs=1, batch_norm=False, dropout=0, shared=False, **options
+    )
+    members = [factory().double() for _ in hidden]
+    for network, first, last, offset in zip(members, hidden, output, bias, strict=True):
+        network.load_state_dict(
+            {
+                "1.weight": first[:, :-1],
+                "1.bias": first[:, -1],
+                "3.weight": last[None],
+                "3.bias": offset[None],
+            }
+        )
+    encoder, guard = Encoder(**scorer["encoder"]), Guard(**scorer["guard"])
+    return Predictor(
+        scorers=[
+            Scorer(
+                encoder,
+                Networks(members, "identity", factory),
+                scorer["center"],
+                scorer["scale"],
+                True,
+                guard,
+                scorer["scale"],
+            )
+        ],
+        score=Interval(),
+        risk=Risk(alpha=figures["alpha"], confidence=figures["confidence"], threshold=old["threshold"]),
+        rules={"": Fixed(torch.from_numpy(np.array(old["margins"], float)))},
+        certificate=Certificate(**figures, count=certificate["failing"], bound=figures["miss_bound"]),
+        shape=(len(encoder.numeric),),
+        slack=1e-9,
+        tabular=True,
+    )

@@ -14,9 +14,9 @@ from riskfit.clinic.holds import InForce, hold_reasons, holds_in_force
 from riskfit.clinic.judge import Verdicts, id_column
 from riskfit.clinic.ledger import Ledger, Listed, among, digests, id_keys
 from riskfit.clinic.model import Model
+from riskfit.clinic.plan_ids import plan_labels
 from riskfit.clinic.sampling import spot_checks
 from riskfit.data.features import folded
-from riskfit.data.grouping import plan_labels
 from riskfit.errors import InputError
 from riskfit.plans import is_plan_input
 from riskfit.plans.discovery import NONE_FOUND

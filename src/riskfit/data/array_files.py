@@ -30,7 +30,11 @@ def read_array(path: Path, encoding: str | None = None) -> np.ndarray:
     """The numbers of a .npy file, or of a text file with one row an example."""
     path = path.expanduser()
     try:
-        array = read_numbers(path, encoding) if path.suffix.lower() in _TEXT else np.load(path, allow_pickle=False)
+        array = (
+            read_numbers(path, encoding)
+            if path.suffix.lower() in _TEXT
+            else np.load(path, allow_pickle=False)
+        )
     except InputError:
         raise
     except (OSError, EOFError, ValueError) as error:
@@ -58,17 +62,29 @@ class _LabelFile(Component):
             cases = self._read_rankings()
             named = (k for case in cases for ranking in case for block in ranking for k in block)
             names = self._names(classes or max(named, default=0) + 1)
-            return {"targets": from_rankings(cases, len(names), share_ties=self.share_ties).numpy(), "classes": names}
+            return {
+                "targets": from_rankings(cases, len(names), share_ties=self.share_ties).numpy(),
+                "classes": names,
+            }
         array = read_array(self.labels, self.encoding)
         if task.kind == "numbers":
             return {"targets": self._numbers(array)}
         values = as_floats(array, str(self.labels))
         if task.kind == "labels":
-            if array.ndim != 2 or not np.isin(array, (0, 1)).all() or array.shape[1] != (classes or array.shape[1]):
-                raise InputError(f"{self.labels} must hold 0 or 1, with a row an example and a column a label.")
+            if (
+                array.ndim != 2
+                or not np.isin(array, (0, 1)).all()
+                or array.shape[1] != (classes or array.shape[1])
+            ):
+                raise InputError(
+                    f"{self.labels} must hold 0 or 1, with a row an example and a column a label."
+                )
             return {"targets": array.astype(float), "classes": self._names(array.shape[1])}
         if array.size == len(array):
-            names, missing = self._names(classes or int(values.max()) + 1), (values.flatten() == UNLABELLED) & unlabelled
+            names, missing = (
+                self._names(classes or int(values.max()) + 1),
+                (values.flatten() == UNLABELLED) & unlabelled,
+            )
             labels = as_labels(values.flatten().masked_fill(missing, 0), len(values), len(names))
             return {"targets": labels.masked_fill(missing, UNLABELLED).numpy(), "classes": names}
         names = self._names(classes or array.shape[1])
@@ -78,7 +94,9 @@ class _LabelFile(Component):
     def _numbers(self, array: np.ndarray) -> np.ndarray:
         values = array.reshape(len(array), -1).astype(float)
         if array.ndim > 2 or np.isinf(values).any() or np.isnan(values).all(axis=1).any():
-            raise InputError(f"{self.labels} must hold a finite number for each example, or a row of repeated ones.")
+            raise InputError(
+                f"{self.labels} must hold a finite number for each example, or a row of repeated ones."
+            )
         return values if values.shape[1] > 1 else values[:, 0]
 
     def _read_rankings(self) -> list[list[list[list[int]]]]:
@@ -128,7 +146,9 @@ class ScoresDataset(_LabelFile):
             hint = " For a file of logits, set dataset.logits=true." if (rows < 0).any() else ""
             raise InputError(f"{error}{hint}") from error
         targets = self.read_targets(task, checked.shape[1])
-        return Dataset(title=self.probabilities.name, inputs=checked.reshape(array.shape), given=True, **targets)
+        return Dataset(
+            title=self.probabilities.name, inputs=checked.reshape(array.shape), given=True, **targets
+        )
 
     def _exclusive(self, rows: np.ndarray) -> Tensor:
         return as_probabilities(from_logits(rows) if self.logits else rows, self.probabilities.name)
@@ -137,5 +157,7 @@ class ScoresDataset(_LabelFile):
         values = as_floats(rows, self.probabilities.name).double()
         values = values.sigmoid() if self.logits else values
         if values.ndim != 2 or values.min() < 0 or values.max() > 1:
-            raise InputError(f"{self.probabilities} must hold probabilities from 0 to 1, a column for each label.")
+            raise InputError(
+                f"{self.probabilities} must hold probabilities from 0 to 1, a column for each label."
+            )
         return values

@@ -37,8 +37,7 @@ class Dataset:
         targets: (n,) numbers, or (n, M) repeated measurements with NaN for those not made; (n,) classes, with -1
             for none; (n, K) plausibilities or 0/1 labels.
         classes: the names of the K classes.
-        items: codes of the rows that get one decision, which is that of their worst row.
-        cases: codes of the parts of items that are sure to be met whole, and so calibrate by their worst row.
+        cases: codes of rows that are sure to be met together. They get one decision, that of their worst row.
         units: codes of rows that depend on each other. They are never parted, and count once.
         eligible: whether the row is a fair sample of future ones. The others only train.
         withheld: whether the row is never skipped.
@@ -56,7 +55,6 @@ class Dataset:
     targets: np.ndarray
     classes: list[str] | None = None
     ids: np.ndarray = _per_row()  # noqa: RUF009
-    items: np.ndarray = _per_row()  # noqa: RUF009
     cases: np.ndarray = _per_row()  # noqa: RUF009
     units: np.ndarray = _per_row()  # noqa: RUF009
     eligible: np.ndarray = _per_row()  # noqa: RUF009
@@ -89,8 +87,12 @@ class Dataset:
                 f"The labels have {len(self.classes)} classes. Prediction sets need 2 to {MAX_CLASSES:,}."
             )
         self._check_sizes()
-        plain = dict.fromkeys(("ids", "items", "cases", "units"), np.arange(count))
-        plain |= {"eligible": self.labelled, "withheld": np.zeros(count, bool), "excess": np.full(count, -np.inf)}
+        plain = dict.fromkeys(("ids", "cases", "units"), np.arange(count))
+        plain |= {
+            "eligible": self.labelled,
+            "withheld": np.zeros(count, bool),
+            "excess": np.full(count, -np.inf),
+        }
         for name, values in plain.items():
             if not len(getattr(self, name)):
                 object.__setattr__(self, name, values)
@@ -98,10 +100,15 @@ class Dataset:
     def _check_sizes(self) -> None:
         columns = {"The target": self.targets}
         if isinstance(self.inputs, Features):
-            columns |= {f"'{name}'": cells for name, cells in zip(self.inputs.numeric, self.inputs.numbers.T, strict=True)}
+            columns |= {
+                f"'{name}'": cells
+                for name, cells in zip(self.inputs.numeric, self.inputs.numbers.T, strict=True)
+            }
         for name, values in columns.items():
             if (np.abs(values, dtype=float) > LARGEST).any():
-                raise InputError(f"{name} of {self.title} holds a number beyond {LARGEST:g}. Correct it, or rescale.")
+                raise InputError(
+                    f"{name} of {self.title} holds a number beyond {LARGEST:g}. Correct it, or rescale."
+                )
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -114,11 +121,7 @@ class Dataset:
 
     @cached_property
     def failing(self) -> np.ndarray:
-        """Whether the row's item fails."""
-        return lowest(-self.excess, self.items) < 0
-
-    @cached_property
-    def failing_case(self) -> np.ndarray:
+        """Whether the row's case fails."""
         return lowest(-self.excess, self.cases) < 0
 
     @property
@@ -130,7 +133,7 @@ class Dataset:
     def fingerprint(self) -> str:
         inputs = self.inputs.digests() if isinstance(self.inputs, Features) else self.inputs.numpy()
         digest = hashlib.sha256()
-        for part in (inputs, self.targets, self.items, self.eligible):
+        for part in (inputs, self.targets, self.cases, self.eligible):
             digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()[:16]
 
@@ -140,7 +143,11 @@ class Dataset:
     def times(self, column: str | None) -> np.ndarray:
         """Values that sort in time order: those of a column, or the dates, or else the rows' order."""
         column = column or self.date_column
-        return np.arange(len(self)) if column is None else times(self._table_with(column), column, self.day_first)
+        return (
+            np.arange(len(self))
+            if column is None
+            else times(self._table_with(column), column, self.day_first)
+        )
 
     def _table_with(self, column: str) -> Table:
         if self.table is None:
@@ -168,7 +175,9 @@ def as_inputs(array: np.ndarray | Tensor, name: str) -> Inputs:
     if array.ndim > 2:
         return torch.from_numpy(array.astype(np.float32))
     numbers = array.reshape(len(array), -1).astype(float)  # features are scaled before they are rounded
-    return Features([str(column) for column in range(numbers.shape[1])], [], numbers, np.empty((len(array), 0), object))
+    return Features(
+        [str(column) for column in range(numbers.shape[1])], [], numbers, np.empty((len(array), 0), object)
+    )
 
 
 def pixels(images: np.ndarray) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,11 +52,10 @@ class Features:
         return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
-def check_size(features: Features, path: Path) -> None:
-    """Each value of a text column is an input of its own, and counts as one."""
-    inputs = len(features.numeric) + sum(len(set(cells)) for cells in features.categories.T)
-    if len(features) > MAX_ROWS or inputs > MAX_INPUTS:
+def check_size(table: Table, numeric: Sequence[str], categorical: Sequence[str]) -> None:
+    inputs = len(numeric) + sum(len(set(folded(table.text(name)))) for name in categorical)
+    if len(table) > MAX_ROWS or inputs > MAX_INPUTS:
         raise InputError(
-            f"{path} has {len(features):,} rows and {inputs:,} inputs, counting each value of a text column as one. "
-            f"The limits are {MAX_ROWS:,} and {MAX_INPUTS:,}. Keep fewer rows, or name the features to use."
+            f"{table.path} has {len(table):,} rows and {inputs:,} features, counting each value of a text column as "
+            f"one; the limits are {MAX_ROWS:,} and {MAX_INPUTS:,}. Keep fewer rows, or name the features to use."
         )

@@ -49,26 +49,38 @@ class ReserveFailing(Holdout):
     max_train: PositiveInt | None
 
     def divide(self, dataset: Dataset, fold: Fold, needed: int | None, rng: np.random.Generator) -> Fold:
-        fold = super().divide(dataset, fold, None, rng) if needed is None else self._reserve(dataset, fold, needed, rng)
+        fold = (
+            super().divide(dataset, fold, None, rng)
+            if needed is None
+            else self._reserve(dataset, fold, needed, rng)
+        )
         if self.max_train is None or len(fold.train) <= self.max_train:
             return fold
         return replace(fold, train=np.sort(rng.choice(fold.train, self.max_train, replace=False)))
 
     def _reserve(self, dataset: Dataset, fold: Fold, needed: int, rng: np.random.Generator) -> Fold:
-        failing = fold.train[(dataset.eligible & dataset.failing_case)[fold.train]]
+        failing = fold.train[(dataset.eligible & dataset.failing)[fold.train]]
         # Drawn by case, so that a kind that fails often is as well represented as it will be later.
         shuffled = rng.permutation(failing[first_rows(dataset.cases[failing])])
 
         def first_of(rows: np.ndarray) -> np.ndarray:
             """All the failing rows of the cases that come first."""
             place, units = pd.factorize(dataset.units[rows])
-            drawn = rows[np.maximum.accumulate(place) < max(self.reserve, needed, int(len(units) * self.share))]
+            drawn = rows[
+                np.maximum.accumulate(place) < max(self.reserve, needed, int(len(units) * self.share))
+            ]
             return failing[np.isin(dataset.cases[failing], dataset.cases[drawn])]
 
         pooled = first_of(shuffled)
-        calibration = np.unique(np.concatenate([pooled, *(first_of(shuffled[own]) for own in self.groups(dataset, shuffled))]))
+        calibration = np.unique(
+            np.concatenate([pooled, *(first_of(shuffled[own]) for own in self.groups(dataset, shuffled))])
+        )
         return replace(holding_out(dataset, fold, calibration), spare=np.setdiff1d(calibration, pooled))
 
     def groups(self, dataset: Dataset, rows: np.ndarray) -> list[np.ndarray]:
         """Which of `rows` belong to each group that needs a reserve of its own."""
-        return [] if dataset.groups is None else [dataset.groups[rows] == name for name in set(dataset.groups[rows])]
+        return (
+            []
+            if dataset.groups is None
+            else [dataset.groups[rows] == name for name in set(dataset.groups[rows])]
+        )

@@ -29,7 +29,15 @@ class Encoder(Component):
         levels = _levels(features)
         count = len(features.numeric) + sum(map(len, levels.values()))
         blank = np.full(len(features.numeric), np.nan)
-        return cls(numeric=features.numeric, levels=levels, median=blank, knee=None, kept=list(range(count)), center=np.zeros(count), scale=np.ones(count))
+        return cls(
+            numeric=features.numeric,
+            levels=levels,
+            median=blank,
+            knee=None,
+            kept=list(range(count)),
+            center=np.zeros(count),
+            scale=np.ones(count),
+        )
 
     @property
     def names(self) -> list[str]:
@@ -40,7 +48,9 @@ class Encoder(Component):
     def expand(self, features: Features) -> np.ndarray:
         numbers = np.where(np.isnan(features.numbers), self.median, features.numbers)
         if np.isnan(self.median).any() and (blank := np.isnan(numbers).any(axis=0)).any():
-            raise InputError(f"'{self.numeric[blank.argmax()]}' is blank in some row. Fill it in, or drop the row.")
+            raise InputError(
+                f"'{self.numeric[blank.argmax()]}' is blank in some row. Fill it in, or drop the row."
+            )
         if self.knee is not None:
             numbers = np.arcsinh(numbers / self.knee)
         flags = [
@@ -53,7 +63,11 @@ class Encoder(Component):
         """(rows, inputs), with mean 0 and variance 1 on the training rows."""
         with np.errstate(over="ignore", invalid="ignore"):  # a new row may hold any number
             inputs = (self.expand(features)[:, self.kept] - self.center) / self.scale
-        return inputs if np.isnan(self.median).any() else np.nan_to_num(inputs, copy=False).clip(-_FARTHEST, _FARTHEST)
+        return (
+            inputs
+            if np.isnan(self.median).any()
+            else np.nan_to_num(inputs, copy=False).clip(-_FARTHEST, _FARTHEST)
+        )
 
 
 class Preprocessing(Component):
@@ -71,13 +85,17 @@ class Preprocessing(Component):
         columns = encoder.expand(features)
         varies = np.ptp(columns, axis=0) > 1e-12 * np.abs(columns).max(axis=0)
         if not varies.any():
-            raise InputError("Every feature has one value in all the training rows. Give features that tell rows apart.")
+            raise InputError(
+                "Every feature has one value in all the training rows. Give features that tell rows apart."
+            )
         kept = np.flatnonzero(varies | (not self.drop_constant))
         if self.select_below_p:
             kept = kept[_differ(columns[:, kept], failing, self.select_below_p)]
         columns = columns[:, kept]
         scale = np.where(varies[kept], columns.std(axis=0), np.inf)
-        return encoder.model_copy(update={"kept": kept.tolist(), "center": columns.mean(axis=0), "scale": scale})
+        return encoder.model_copy(
+            update={"kept": kept.tolist(), "center": columns.mean(axis=0), "scale": scale}
+        )
 
     def sample(self, failing: np.ndarray) -> np.ndarray:
         """Positions to train on. Balancing repeats the failing rows until they match the passing ones."""

@@ -12,7 +12,6 @@ from riskfit.data.dataset import Dataset
 from riskfit.errors import InputError
 from riskfit.tables import is_personal
 
-
 Sides = tuple[np.ndarray, np.ndarray]  # the masks (fit, test) over the rows that are split
 
 
@@ -27,7 +26,9 @@ class Fold:
     train: np.ndarray
     test: np.ndarray = field(default_factory=_none)
     calibration: np.ndarray = field(default_factory=_none)
-    spare: np.ndarray = field(default_factory=_none)  # of `calibration`: drawn for one group, so no fair sample of all
+    spare: np.ndarray = field(
+        default_factory=_none
+    )  # of `calibration`: drawn for one group, so no fair sample of all
     repeat: int = 0
     member: int = 0
     seed: int = 0

@@ -74,13 +74,19 @@ def _with_target(table: Table, columns: Columns, filled: np.ndarray) -> np.ndarr
     if not filled.any():
         raise InputError(f"{table.path}: column '{target}' is empty. Name the column to predict.")
     if not filled.all():
-        log.warning("warning: %s: left out %s, with no '%s'.", table.path, line_list(table.lines[~filled]), target)
+        log.warning(
+            "warning: %s: left out %s, with no '%s'.", table.path, line_list(table.lines[~filled]), target
+        )
     return filled
 
 
-def _dataset(table: Table, columns: Columns, targets: np.ndarray, classes: list[str] | None = None) -> Dataset:
+def _dataset(
+    table: Table, columns: Columns, targets: np.ndarray, classes: list[str] | None = None
+) -> Dataset:
     named = [table.find(name) for name in columns.targets]
-    asked, dropped, kept = ([table.find(name) for name in names or []] for names in (columns.inputs, columns.drop, columns.keep))
+    asked, dropped, kept = (
+        [table.find(name) for name in names or []] for names in (columns.inputs, columns.drop, columns.keep)
+    )
     group = columns.group and table.find(columns.group)
     id = table.find(columns.id) if columns.id else _find_id(table, [*named, *asked, *kept, *dropped])
     if both := set(named) & {*asked, *kept, id, group}:
@@ -100,10 +106,13 @@ def _dataset(table: Table, columns: Columns, targets: np.ndarray, classes: list[
     reasons = {name: why_not(name) for name in (*asked, *rest)}
     chosen = [name for name, reason in reasons.items() if not reason]
     if not chosen:
-        raise InputError(f"{table.path} has no column to predict '{named[0]}' from. Name some in dataset.features.")
+        raise InputError(
+            f"{table.path} has no column to predict '{named[0]}' from. Name some in dataset.features."
+        )
     numeric = [name for name in chosen if columns.predicted or table.is_numeric(name)]
-    features = Features.read(table, numeric, [name for name in chosen if name not in numeric], strict=True)
-    check_size(features, table.path)
+    categorical = [name for name in chosen if name not in numeric]
+    check_size(table, numeric, categorical)
+    features = Features.read(table, numeric, categorical, strict=True)
     together = group or id
     dates = (name for name in rest if not table.is_numeric(name) and table.is_date(name))
     dataset = Dataset(
@@ -127,8 +136,12 @@ def _is_private(table: Table, name: str) -> bool:
 
 
 def _find_id(table: Table, taken: list[str]) -> str | None:
-    ids = (name for name in table.columns if name not in taken and words(name).split()[-1:] in (["id"], ["uid"]))
-    return next((name for name in ids if words(name) == "id" or len(set(table.text(name))) > _FEWEST_IDS), None)
+    ids = (
+        name for name in table.columns if name not in taken and words(name).split()[-1:] in (["id"], ["uid"])
+    )
+    return next(
+        (name for name in ids if words(name) == "id" or len(set(table.text(name))) > _FEWEST_IDS), None
+    )
 
 
 def _why_not(table: Table, name: str) -> str | None:

@@ -32,7 +32,11 @@ def fit(dataset: Dataset, folds: Sequence[Folds], settings: Settings) -> Iterato
         encoder = None
         if isinstance(dataset.inputs, Features):
             features = dataset.inputs[rows]
-            encoder = Encoder.unchanged(features) if learner.raw else method.preprocessing.fit(features, dataset.excess[rows] > 0)
+            encoder = (
+                Encoder.unchanged(features)
+                if learner.raw
+                else method.preprocessing.fit(features, dataset.excess[rows] > 0)
+            )
         return TrainingSet(
             dataset=dataset,
             rows=rows,
@@ -60,7 +64,10 @@ def fit(dataset: Dataset, folds: Sequence[Folds], settings: Settings) -> Iterato
             name, data, model = next(models)
             current[name] = _scorer(data, model, learner, settings, average=len(own) > 1)
         scorers = [current[key(fold)] for fold in own]
-        current = {name: current[name] for name in {key(fold) for later in folds[place + 1 :] for fold in later} & current.keys()}
+        current = {
+            name: current[name]
+            for name in {key(fold) for later in folds[place + 1 :] for fold in later} & current.keys()
+        }
         predictor = Predictor(
             scorers=scorers,
             score=score,
@@ -81,7 +88,9 @@ def fit(dataset: Dataset, folds: Sequence[Folds], settings: Settings) -> Iterato
 
 def _scorer(data: TrainingSet, model: Model, learner: Learner, settings: Settings, average: bool) -> Scorer:
     method, inputs, numbers = settings.method, data.dataset.inputs, data.dataset.classes is None
-    scorer = Scorer(data.encoder, model, *learner.units(data), average=numbers and (average or method.ensemble == "mean"))
+    scorer = Scorer(
+        data.encoder, model, *learner.units(data), average=numbers and (average or method.ensemble == "mean")
+    )
     if method.guard is None or not numbers or learner.raw:
         return scorer
     if not isinstance(inputs, Features):

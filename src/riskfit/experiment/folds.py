@@ -24,23 +24,43 @@ def tuning_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     rows = np.arange(dataset.training_rows, len(dataset))
     if not share:
         return rows[:0]
-    return rows[draw_share(dataset.units[rows], dataset.strata[rows], float(share), np.random.default_rng([settings.seed, 2**33]))]
+    return rows[
+        draw_share(
+            dataset.units[rows],
+            dataset.strata[rows],
+            float(share),
+            np.random.default_rng([settings.seed, 2**33]),
+        )
+    ]
 
 
 def folds_of(dataset: Dataset, settings: Settings, risk: Risk, held_back: np.ndarray) -> list[Folds]:
     """With tuning rows there is one fold alone, since the others would train on its calibration rows."""
     if not dataset.eligible.any():
-        raise InputError("No row is an unbiased sample, so nothing can be calibrated or tested. Add some that are.")
+        raise InputError(
+            "No row is an unbiased sample, so nothing can be calibrated or tested. Add some that are."
+        )
     rows = np.setdiff1d(np.arange(dataset.training_rows, len(dataset)), held_back)
     folds = settings.split.folds(dataset, rows, settings.seed)[: 1 if len(held_back) else None]
     if not all(dataset.eligible[fold.test].any() for fold in folds):
-        raise InputError("Some fold tests no row that is an unbiased sample. Give more of those, or choose another split.")
-    members = settings.members if dataset.classes and parts.learner_of(settings, dataset.given).has_network else 1
+        raise InputError(
+            "Some fold tests no row that is an unbiased sample. Give more of those, or choose another split."
+        )
+    members = (
+        settings.members if dataset.classes and parts.learner_of(settings, dataset.given).has_network else 1
+    )
     rngs = iter(np.random.default_rng([settings.seed, 2**32]).spawn(len(folds)))
     divided = [divide(dataset, settings, risk, fold, next(rngs)) for fold in folds]
     # Classifiers are scored one by one. With a training set of its own, each serves every fold.
     return [
-        [replace(part, member=member, seed=(own if not dataset.training_rows else divided[0])[place].seed + member) for place, part in enumerate(own)]
+        [
+            replace(
+                part,
+                member=member,
+                seed=(own if not dataset.training_rows else divided[0])[place].seed + member,
+            )
+            for place, part in enumerate(own)
+        ]
         for member in range(members)
         for own in divided
     ]
@@ -63,7 +83,10 @@ def divide(dataset: Dataset, settings: Settings, risk: Risk, fold: Fold, rng: np
     if trains and not dataset.training_rows:
         divided = method.partition.divide(dataset, fold, risk.needed if risk.among_failing else None, rng)
     else:
-        divided = replace(holding_out(dataset, fold, fold.train[dataset.eligible[fold.train]]), train=np.arange(dataset.training_rows))
+        divided = replace(
+            holding_out(dataset, fold, fold.train[dataset.eligible[fold.train]]),
+            train=np.arange(dataset.training_rows),
+        )
     found = method.calibrator.parts(dataset, fold, replace(divided, seed=int(rng.integers(2**62))), rng)
     found = [replace(part, train=np.union1d(part.train, np.arange(dataset.training_rows))) for part in found]
     for part in found:

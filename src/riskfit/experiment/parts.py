@@ -23,7 +23,9 @@ TOP_LEVEL = ("epochs", "batch_size", "members", "trainer", "callbacks", "ckpt_pa
 def _built(settings: Settings, key: str, **offered: Any) -> Any:
     factory = getattr(settings, key)
     if not callable(factory):
-        raise InputError(f"{key} is a config group. Choose it as {key}=NAME, or in a file by `override /{key}: NAME`.")
+        raise InputError(
+            f"{key} is a config group. Choose it as {key}=NAME, or in a file by `override /{key}: NAME`."
+        )
     return offer(factory, key, **offered)
 
 
@@ -31,8 +33,12 @@ def task_of(settings: Settings) -> Task:
     task: Task = _built(settings, "task", threshold=settings.threshold, fails=settings.fails)
     if (task.kind == "numbers") != isinstance(settings.method.score, Interval):
         if task.kind == "numbers":
-            raise InputError("This method predicts sets of classes. Use task=classification or multilabel, or method=cp, cqr or certified.")
-        raise InputError("This method predicts a number. Use task=regression or qa, or method=thr, aps, raps, conftr or crt.")
+            raise InputError(
+                "This method predicts sets of classes. Use task=classification or multilabel, or method=cp, cqr or certified."
+            )
+        raise InputError(
+            "This method predicts a number. Use task=regression or qa, or method=thr, aps, raps, conftr or crt."
+        )
     return task
 
 
@@ -44,13 +50,18 @@ def takes_risk(settings: Settings, task: Task) -> bool:
 
 
 def risk_of(settings: Settings, task: Task) -> Risk:
-    level: dict[str, Any] = {"alpha": settings.alpha, "confidence": None if "confidence" in settings.method.calibrator.unused else settings.confidence}
+    level: dict[str, Any] = {
+        "alpha": settings.alpha,
+        "confidence": None if "confidence" in settings.method.calibrator.unused else settings.confidence,
+    }
     if task.kind == "numbers":
         level |= {"threshold": settings.threshold, "fails": settings.fails}
     if takes_risk(settings, task):
         risk = _built(settings, "risk", **level)
     elif task.kind == "numbers" and settings.method.controls == "skips":
-        raise InputError("This method bounds a risk of skipping rows. Use risk=among_failing, severity or among_skipped, or method=cp.")
+        raise InputError(
+            "This method bounds a risk of skipping rows. Use risk=among_failing, severity or among_skipped, or method=cp."
+        )
     else:
         risk = Miscoverage(**level)
     if risk.of_skips and risk.threshold is None:
@@ -66,17 +77,30 @@ def score_of(settings: Settings, task: Task) -> Interval | Sets:
     if isinstance(method.score, Interval):
         return method.score
     if task.kind == "labels" and not isinstance(method.score, conformal.Thr):
-        raise InputError("This score needs probabilities that sum to 1. For several labels a row, use method=thr or crt.")
-    return Sets(score=method.score, ambiguity=settings.labels, per_class=method.per_class, multilabel=task.kind == "labels")
+        raise InputError(
+            "This score needs probabilities that sum to 1. For several labels a row, use method=thr or crt."
+        )
+    return Sets(
+        score=method.score,
+        ambiguity=settings.labels,
+        per_class=method.per_class,
+        multilabel=task.kind == "labels",
+    )
 
 
 def objective_of(settings: Settings, risk: Risk, dataset: Dataset) -> Objective:
-    objective = offer(settings.method.objective, "method.objective", risk=risk, alpha=risk.alpha, classes=dataset.classes)
-    if not isinstance(objective, Objective) or isinstance(objective, RegressionObjective) != (dataset.classes is None):
+    objective = offer(
+        settings.method.objective, "method.objective", risk=risk, alpha=risk.alpha, classes=dataset.classes
+    )
+    if not isinstance(objective, Objective) or isinstance(objective, RegressionObjective) != (
+        dataset.classes is None
+    ):
         base = "objectives.RegressionObjective" if dataset.classes is None else "set_objectives.SetObjective"
         raise InputError(f"For this task, method.objective must extend riskfit.training.{base}.")
     if objective.outputs > 1 and isinstance(settings.method.score, Normalised):
-        raise InputError("score=normalised is for one prediction, and quantiles adapt by themselves. Use method=cp.")
+        raise InputError(
+            "score=normalised is for one prediction, and quantiles adapt by themselves. Use method=cp."
+        )
     return objective
 
 
@@ -84,7 +108,9 @@ def network_of(settings: Settings) -> NetworkLearner:
     keys = settings.method.model_extra
     if stray := keys.keys() & set(TOP_LEVEL):
         raise InputError(f"There is no setting 'method.{(key := stray.pop())}'. Did you mean '{key}'?")
-    return offer(partial(NetworkLearner, **keys, **{key: getattr(settings, key) for key in TOP_LEVEL}), "method")
+    return offer(
+        partial(NetworkLearner, **keys, **{key: getattr(settings, key) for key in TOP_LEVEL}), "method"
+    )
 
 
 def learner_of(settings: Settings, given: bool = False) -> Learner:
@@ -94,5 +120,7 @@ def learner_of(settings: Settings, given: bool = False) -> Learner:
     if method.learner is not None:
         learner = offer(method.learner, "method.learner", network=network, threads=settings.trainer.threads)
     if given and learner.trains:
-        raise InputError("This dataset holds a model's outputs, so there is nothing to train on. Use learner=given.")
+        raise InputError(
+            "This dataset holds a model's outputs, so there is nothing to train on. Use learner=given."
+        )
     return Difficulty(learner=learner) if isinstance(method.score, Normalised) else learner

@@ -68,12 +68,26 @@ def study(dataset: Dataset, settings: Settings) -> Study:
     if risk.threshold is not None:
         promised |= {"miss_bound": certificate.miss_bound, "certified": certificate.certified}
     if certificate.effective_size is not None:
-        infinite = [np.isinf(test.prediction.margin).mean() for test in tests if hasattr(test.prediction, "margin")]
-        promised |= {"effective_size": certificate.effective_size, "infinite_share": float(np.mean(infinite or [np.nan]))}
+        infinite = [
+            np.isinf(test.prediction.margin).mean() for test in tests if hasattr(test.prediction, "margin")
+        ]
+        promised |= {
+            "effective_size": certificate.effective_size,
+            "infinite_share": float(np.mean(infinite or [np.nan])),
+        }
     if kept.certificate.any_drift:
         kept = replace(kept, certificate=Certificate.void(risk, calibrator.voids))
     metrics = {**task.figures(evaluation), **promised, **tuned}
-    return Study(f"{settings.name or 'A method'}, seed {settings.seed}", evaluation, metrics, kept, certificate, curves, warnings, task.noun)
+    return Study(
+        f"{settings.name or 'A method'}, seed {settings.seed}",
+        evaluation,
+        metrics,
+        kept,
+        certificate,
+        curves,
+        warnings,
+        task.noun,
+    )
 
 
 def _weakest(tests: Sequence[Tested], settings: Settings, predictor: Predictor) -> Certificate:
@@ -104,7 +118,11 @@ def _each_warning_once() -> Iterator[list[str]]:
         def emit(self, record: logging.LogRecord) -> None:
             seen[record.getMessage().removeprefix("warning: ")] = None
 
-    sources, keep, warnings = [logging.getLogger(f"riskfit.{name}") for name in ("conformal", "models", "training")], Keep(logging.WARNING), []
+    sources, keep, warnings = (
+        [logging.getLogger(f"riskfit.{name}") for name in ("conformal", "models", "training")],
+        Keep(logging.WARNING),
+        [],
+    )
     for source in sources:
         source.addHandler(keep)
         source.propagate = False

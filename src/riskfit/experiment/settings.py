@@ -53,12 +53,16 @@ class Settings(Component):
         return self.method.unused(self) if hasattr(self.method, "unused") else {}
 
 
-def build_settings(config: DictConfig, folder: Path | None = None, resume: bool = False, name: str = "") -> Settings:
+def build_settings(
+    config: DictConfig, folder: Path | None = None, resume: bool = False, name: str = ""
+) -> Settings:
     """Instantiate every `_target_`. An unknown key, even one added with `+`, is an `InputError`."""
     try:
         values = instantiate(config, _convert_="all")
         if stray := values.keys() & {"folder", "resume", "name"}:
-            raise InputError(f"There is no setting '{stray.pop()}'. `riskfit train --cfg job` lists the settings.")
+            raise InputError(
+                f"There is no setting '{stray.pop()}'. `riskfit train --cfg job` lists the settings."
+            )
         return Settings(**values, folder=folder, resume=resume, name=name)
     except ValidationError as error:
         field = Settings.model_fields.get(str(error.errors()[0]["loc"][0]))
@@ -68,7 +72,9 @@ def build_settings(config: DictConfig, folder: Path | None = None, resume: bool 
         _, found, key = str(error).rpartition("full_key: ")
         if isinstance(error.__cause__, ValidationError):
             raise InputError(explain(error.__cause__, f"{key}." if found else "")) from error
-        raise InputError(f"Cannot build {key if found else 'the config'}: {error.__cause__ or error}") from error
+        raise InputError(
+            f"Cannot build {key if found else 'the config'}: {error.__cause__ or error}"
+        ) from error
 
 
 def compose_settings(overrides: Sequence[str] = ()) -> Settings:

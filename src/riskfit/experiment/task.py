@@ -35,14 +35,18 @@ class Task(Reader):
         if by is None:
             return dataset
         if dataset.table is None or is_name_or_birth(by):
-            raise InputError(f"by={by} must name a column of a table, and not one of people's names or birth dates.")
+            raise InputError(
+                f"by={by} must name a column of a table, and not one of people's names or birth dates."
+            )
         return replace(dataset, groups=group_labels(dataset.table, by))
 
     def completed(self, dataset: Dataset) -> Dataset:
         return dataset
 
     @abstractmethod
-    def evaluate(self, dataset: Dataset, tests: Sequence[Tested], risk: Risk, method: "Method") -> Evaluation: ...
+    def evaluate(
+        self, dataset: Dataset, tests: Sequence[Tested], risk: Risk, method: "Method"
+    ) -> Evaluation: ...
 
     def figures(self, evaluation: Evaluation) -> dict[str, float]:
         """What goes into `metrics.json`."""

@@ -28,7 +28,11 @@ class SetEvaluation(Evaluation):
         return pd.concat(map(self._lines, self.tests), ignore_index=True)
 
     def _lines(self, test: Tested) -> pd.DataFrame:
-        targets, sets, every = self.dataset.targets[test.rows], test.prediction.sets, np.arange(len(test.rows))
+        targets, sets, every = (
+            self.dataset.targets[test.rows],
+            test.prediction.sets,
+            np.arange(len(test.rows)),
+        )
         label = targets if targets.ndim == 1 else targets.argmax(1)
         prices = self.risk.loss(torch.arange(len(self.names))).numpy()
         if targets.ndim == 1:
@@ -50,7 +54,9 @@ class SetEvaluation(Evaluation):
             "empty": ~sets.any(1),
             "mean_loss": lost,
         }
-        return pd.DataFrame(lines | ({} if self.dataset.groups is None else {"group": self.dataset.groups[test.rows]}))
+        return pd.DataFrame(
+            lines | ({} if self.dataset.groups is None else {"group": self.dataset.groups[test.rows]})
+        )
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -65,7 +71,9 @@ class SetEvaluation(Evaluation):
     @cached_property
     def details(self) -> dict[str, np.ndarray]:
         """`set_metrics` over all tested rows."""
-        metric = SetMetrics(len(self.names), list(self.class_groups.values()), confusion=len(self.names) <= MOST_CONFUSED)
+        metric = SetMetrics(
+            len(self.names), list(self.class_groups.values()), confusion=len(self.names) <= MOST_CONFUSED
+        )
         for test in self.tests:
             targets, sets = self.dataset.targets[test.rows], test.prediction.sets
             if self.multilabel:  # each true label counts as an example of its class
@@ -92,7 +100,11 @@ class SetEvaluation(Evaluation):
         names, lines = np.array(self.names, dtype=object), self.tested
         labels = names[lines["label"]]
         if self.multilabel:
-            labels = np.array(["|".join(names[row > 0]) for row in self.dataset.targets], object)[lines["row"]]
-        predicted = pd.concat((pd.DataFrame(test.prediction.columns(self.names)) for test in self.tests), ignore_index=True)
+            labels = np.array(["|".join(names[row > 0]) for row in self.dataset.targets], object)[
+                lines["row"]
+            ]
+        predicted = pd.concat(
+            (pd.DataFrame(test.prediction.columns(self.names)) for test in self.tests), ignore_index=True
+        )
         frame = lines[["repeat", "member"]].assign(id=self.dataset.ids[lines["row"]], label=labels)
         return frame.join(predicted).assign(covered=lines["coverage"].astype(int))

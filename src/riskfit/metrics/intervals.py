@@ -21,20 +21,27 @@ class IntervalEvaluation(Evaluation):
 
     @cached_property
     def tested(self) -> pd.DataFrame:
-        """A line for each tested item and repeat. An item of several rows counts by the worst of each column."""
+        """A line for each tested case and repeat. A case of several rows counts by the worst of each column."""
         dataset, sign = self.dataset, self.risk.sign
         frame = pd.concat(map(self._lines, self.tests), ignore_index=True)
-        if dataset.items.max() + 1 < len(dataset):
+        if dataset.cases.max() + 1 < len(dataset):
             numbers = ["measured", "predicted", "lower", "upper", "score", "cutoff"]
             frame[numbers] *= sign
-            frame = frame.groupby(["repeat", "item"]).min().reset_index()
+            frame = frame.groupby(["repeat", "case"]).min().reset_index()
             frame[numbers] *= sign
-        frame = frame.sort_values(["repeat", "item"], ignore_index=True)
+        frame = frame.sort_values(["repeat", "case"], ignore_index=True)
         rows = frame["row"].to_numpy()
         targets = dataset.targets[rows] if dataset.targets.ndim == 2 else frame[["measured"]].to_numpy()
-        inside = covered(*(torch.tensor(part) for part in (frame[["lower"]].to_numpy(), frame[["upper"]].to_numpy(), targets)))
+        inside = covered(
+            *(
+                torch.tensor(part)
+                for part in (frame[["lower"]].to_numpy(), frame[["upper"]].to_numpy(), targets)
+            )
+        )
         frame = frame.assign(id=dataset.ids[rows], failing=dataset.failing[rows])
-        frame = frame.assign(covered=inside.sum(1).numpy() / np.isfinite(targets).sum(1), width=frame["upper"] - frame["lower"])
+        frame = frame.assign(
+            covered=inside.sum(1).numpy() / np.isfinite(targets).sum(1), width=frame["upper"] - frame["lower"]
+        )
         return frame if dataset.groups is None else frame.assign(group=dataset.groups[rows])
 
     def _lines(self, test: Tested) -> pd.DataFrame:
@@ -46,9 +53,11 @@ class IntervalEvaluation(Evaluation):
         return pd.DataFrame(
             {
                 "repeat": test.fold.repeat,
-                "item": dataset.items[rows],
+                "case": dataset.cases[rows],
                 "row": rows,
-                "measured": np.nanmean(dataset.targets[rows].reshape(len(rows), dataset.targets[:1].size), axis=1),
+                "measured": np.nanmean(
+                    dataset.targets[rows].reshape(len(rows), dataset.targets[:1].size), axis=1
+                ),
                 "predicted": found.predicted,
                 "lower": found.lower,
                 "upper": found.upper,
@@ -62,7 +71,9 @@ class IntervalEvaluation(Evaluation):
     @cached_property
     def figures(self) -> dict[str, float]:
         """Counts are pooled over the folds of a repeat; these are the mean and sd over repeats."""
-        return mean_and_sd(pd.DataFrame(self._figures_of(lines) for _, lines in self.tested.groupby("repeat")))
+        return mean_and_sd(
+            pd.DataFrame(self._figures_of(lines) for _, lines in self.tested.groupby("repeat"))
+        )
 
     def _figures_of(self, lines: pd.DataFrame) -> dict[str, float]:
         intervals = {"coverage": lines["covered"].mean(), "width": lines["width"].mean()}
@@ -80,25 +91,48 @@ class IntervalEvaluation(Evaluation):
                 figures["worst_group_sensitivity"] = groups["sensitivity"].min()
         figures |= intervals if self.gives_interval else dict.fromkeys(intervals, math.nan)
         with np.errstate(over="ignore"):
-            return figures | {"mse": ((lines["predicted"] - lines["measured"]) ** 2).mean(), "mean_loss": self._mean_loss(lines)}
+            return figures | {
+                "mse": ((lines["predicted"] - lines["measured"]) ** 2).mean(),
+                "mean_loss": self._mean_loss(lines),
+            }
 
     def _mean_loss(self, lines: pd.DataFrame) -> float:
         """The run's own risk, as it came out."""
         risk = self.risk
         if not risk.of_skips:
-            return (risk.loss(torch.tensor(lines["measured"].to_numpy())).numpy() * (1 - lines["covered"])).mean() if self.gives_interval else math.nan
+            return (
+                (
+                    risk.loss(torch.tensor(lines["measured"].to_numpy())).numpy() * (1 - lines["covered"])
+                ).mean()
+                if self.gives_interval
+                else math.nan
+            )
         assert risk.threshold is not None
-        excess = pd.Series(self.dataset.excess).groupby(self.dataset.items).transform("max").to_numpy()[lines["row"]]
+        excess = (
+            pd.Series(self.dataset.excess)
+            .groupby(self.dataset.cases)
+            .transform("max")
+            .to_numpy()[lines["row"]]
+        )
         losses = risk.loss(torch.tensor(risk.threshold - risk.sign * excess)).numpy() * lines["skipped"]
-        counted = lines["skipped"] if isinstance(risk, AmongSkipped) else lines["failing"] | (not risk.among_failing)
+        counted = (
+            lines["skipped"]
+            if isinstance(risk, AmongSkipped)
+            else lines["failing"] | (not risk.among_failing)
+        )
         return losses[counted].mean()
 
     def breakdown(self, lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
         """The figures for each label. Counts are means over the repeats."""
         measured = (~lines["skipped"]).where(lines["failing"]).astype(float)
         spared = lines["skipped"].where(~lines["failing"]).astype(float)
-        grouped = lines.assign(sensitivity=measured, specificity=spared, coverage=lines["covered"]).groupby(labels, observed=True)
-        counts = pd.DataFrame({"rows": grouped.size(), "failing": grouped["failing"].sum()}) / lines["repeat"].nunique()
+        grouped = lines.assign(sensitivity=measured, specificity=spared, coverage=lines["covered"]).groupby(
+            labels, observed=True
+        )
+        counts = (
+            pd.DataFrame({"rows": grouped.size(), "failing": grouped["failing"].sum()})
+            / lines["repeat"].nunique()
+        )
         return counts.join(grouped[["coverage", "width", "sensitivity", "specificity"]].mean())
 
     def by_width(self, lines: pd.DataFrame) -> pd.DataFrame:

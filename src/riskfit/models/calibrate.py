@@ -22,7 +22,9 @@ from riskfit.models.scorer import Scorer
 from riskfit.models.scores import Interval, Sets
 
 
-def calibrate(network: nn.Module, inputs: Any, targets: Any, risk: Risk, score: Score | None = None) -> Predictor:
+def calibrate(
+    network: nn.Module, inputs: Any, targets: Any, risk: Risk, score: Score | None = None
+) -> Predictor:
     """Calibrate a trained network on rows that its training never saw, not even for a margin or for stopping.
 
     Args:
@@ -46,20 +48,36 @@ def calibrate(network: nn.Module, inputs: Any, targets: Any, risk: Risk, score: 
         raise InputError("A risk of skips needs a threshold, and a network that predicts a number.")
     link: Link = "sigmoid" if multilabel else "softmax" if score else "identity"
     if hasattr(network, "stretch"):  # a RegressorModule: its forward pass, without the trainer that it holds
-        scorer = Scorer(None, Networks([copy.deepcopy(network.network).cpu()], link), network.shift, network.stretch)  # type: ignore[arg-type]
+        scorer = Scorer(
+            None, Networks([copy.deepcopy(network.network).cpu()], link), network.shift, network.stretch
+        )  # type: ignore[arg-type]
     else:
         inner: Any = network.network if hasattr(network, "val_metrics") else network
         scorer = Scorer(None, Networks([copy.deepcopy(inner).cpu()], link))
     outputs = scorer.outputs(given[:2]).shape[1]
     fields: dict[str, Any] = {"targets": values.reshape(len(values), -1).squeeze(1).numpy()}
     if score:
-        checked = values if multilabel else as_plausibilities(values, (len(values), outputs)) if values.ndim == 2 else as_labels(values, len(values), outputs)
+        checked = (
+            values
+            if multilabel
+            else as_plausibilities(values, (len(values), outputs))
+            if values.ndim == 2
+            else as_labels(values, len(values), outputs)
+        )
         fields = {"targets": checked.numpy(), "classes": [str(k) for k in range(outputs)]}
     elif outputs > 2:
-        raise InputError(f"The network has {outputs} outputs. For sets of classes, give a score, such as conformal.Thr().")
+        raise InputError(
+            f"The network has {outputs} outputs. For sets of classes, give a score, such as conformal.Thr()."
+        )
     elif risk.threshold is not None:
         fields["excess"] = risk.excess(values).reshape(len(values), -1).amax(1).numpy()
     dataset, rows = Dataset(title="The calibration set", inputs=given, **fields), np.arange(len(values))
-    rule = Sets(score=score, ambiguity=conformal.Exact(), per_class=False, multilabel=multilabel) if score else Interval()
-    predictor = Predictor([scorer], rule, risk, {}, Certificate.void(risk, ""), tuple(given.shape[1:]), classes=dataset.classes)
+    rule = (
+        Sets(score=score, ambiguity=conformal.Exact(), per_class=False, multilabel=multilabel)
+        if score
+        else Interval()
+    )
+    predictor = Predictor(
+        [scorer], rule, risk, {}, Certificate.void(risk, ""), tuple(given.shape[1:]), classes=dataset.classes
+    )
     return Calibrator().calibrate(Trained(dataset, [Fold(rows[:0], calibration=rows)], predictor))

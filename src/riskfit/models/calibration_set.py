@@ -31,27 +31,53 @@ class CalibrationSet:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, rows: np.ndarray, outputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator
+        cls,
+        dataset: Dataset,
+        rows: np.ndarray,
+        outputs: Tensor,
+        score: Interval | Sets,
+        risk: Risk,
+        rng: np.random.Generator,
     ) -> "CalibrationSet":
         """From the (members, outputs, rows) outputs on `rows`. The rows of one case are one entry, their worst."""
         if risk.of_skips:
             assert isinstance(score, Interval) and risk.threshold is not None
             positions = score.clearance(outputs, risk.threshold, risk.sign)[..., None]
-            safest = risk.sign * torch.from_numpy(dataset.targets[rows]).reshape(len(rows), -1).nan_to_num(risk.sign * math.inf)
+            safest = risk.sign * torch.from_numpy(dataset.targets[rows]).reshape(len(rows), -1).nan_to_num(
+                risk.sign * math.inf
+            )
             first, slots = _entries(dataset.cases[rows])
             targets = risk.sign * _worst(safest.amin(1, keepdim=True), slots, "amin")
-            found = cls(rows[first], dataset.units[rows[first]], _worst(positions, slots, "amin"), risk.loss(targets).double(), targets)
-            return found[dataset.failing_case[found.rows]] if risk.among_failing else found
+            found = cls(
+                rows[first],
+                dataset.units[rows[first]],
+                _worst(positions, slots, "amin"),
+                risk.loss(targets).double(),
+                targets,
+            )
+            return found[dataset.failing[found.rows]] if risk.among_failing else found
         steps = score.steps(outputs, torch.from_numpy(dataset.targets[rows]), rng)
-        first, slots = _entries(dataset.items[rows])
+        first, slots = _entries(dataset.cases[rows])
         sizes = (steps.shares * risk.loss(steps.targets))[first]
-        return cls(rows[first], dataset.units[rows[first]], _worst(steps.positions, slots, "amax"), sizes, steps.targets[first])
+        return cls(
+            rows[first],
+            dataset.units[rows[first]],
+            _worst(steps.positions, slots, "amax"),
+            sizes,
+            steps.targets[first],
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: np.ndarray) -> "CalibrationSet":
-        return CalibrationSet(self.rows[chosen], self.units[chosen], self.positions[:, :, chosen], self.sizes[chosen], self.targets[chosen])
+        return CalibrationSet(
+            self.rows[chosen],
+            self.units[chosen],
+            self.positions[:, :, chosen],
+            self.sizes[chosen],
+            self.targets[chosen],
+        )
 
     @property
     def count(self) -> int:
@@ -99,7 +125,11 @@ class CalibrationSet:
             for positions in self.positions.flatten(0, 1)
         ]
         margins = torch.stack(each).view(self.positions.shape[:2])
-        return margins.minimum(self.positions.masked_fill(self.sizes == 0, -math.inf).amax((2, 3))) if lenient else margins
+        return (
+            margins.minimum(self.positions.masked_fill(self.sizes == 0, -math.inf).amax((2, 3)))
+            if lenient
+            else margins
+        )
 
     def _largest(self, misses: int) -> Tensor:
         return kth_smallest(self.positions[..., 0], len(self) - misses)
@@ -116,7 +146,13 @@ class CalibrationSet:
         shares = (torch.arange(index.shape[1]) < counts[:, None]).double() / counts[:, None]
         first = index[:, 0].numpy()
         sizes = (self.sizes[index] * shares[..., None]).flatten(1)
-        return CalibrationSet(self.rows[first], self.units[first], self.positions[:, :, index].flatten(3), sizes, self.targets[index].flatten(1))
+        return CalibrationSet(
+            self.rows[first],
+            self.units[first],
+            self.positions[:, :, index].flatten(3),
+            sizes,
+            self.targets[index].flatten(1),
+        )
 
 
 def _entries(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

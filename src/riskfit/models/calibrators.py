@@ -48,11 +48,18 @@ class Trained:
         return scorer.outputs(scorer.encode(self.dataset.inputs[rows]))
 
     def steps(self, rows: np.ndarray, outputs: Tensor) -> CalibrationSet:
-        return CalibrationSet.of(self.dataset, rows, outputs, self.predictor.score, self.predictor.risk, self.rng)
+        return CalibrationSet.of(
+            self.dataset, rows, outputs, self.predictor.score, self.predictor.risk, self.rng
+        )
 
     @cached_property
     def held_outputs(self) -> list[Tensor]:
-        return [self.outputs(part.calibration if len(part.calibration) else part.train[:1], model)[..., : len(part.calibration)] for model, part in enumerate(self.parts)]
+        return [
+            self.outputs(part.calibration if len(part.calibration) else part.train[:1], model)[
+                ..., : len(part.calibration)
+            ]
+            for model, part in enumerate(self.parts)
+        ]
 
     @cached_property
     def held(self) -> CalibrationSet:
@@ -89,7 +96,11 @@ class Calibrator(Component):
     def calibrate(self, trained: Trained) -> Predictor:
         """The predictor with its rules and its certificate."""
         dataset, predictor = trained.dataset, trained.predictor
-        names = [""] if dataset.groups is None else sorted(set(dataset.groups[np.r_[trained.fold.train, trained.fold.calibration]]))
+        names = (
+            [""]
+            if dataset.groups is None
+            else sorted(set(dataset.groups[np.r_[trained.fold.train, trained.fold.calibration]]))
+        )
         found = {name: self.rule(trained, name) for name in names}
         certificate = found[""][1] if dataset.groups is None else self._by_group(trained, found)
         if why := self.voids or predictor.score.voids or _overlap(trained):
@@ -97,7 +108,9 @@ class Calibrator(Component):
         outputs = torch.cat([own.flatten() for own in trained.held_outputs])
         slack = 0.0
         if isinstance(predictor.score, Interval) and len(outputs):
-            spread = max(predictor.scorer.scale if predictor.scorer.center else 0, float(outputs.max() - outputs.min()))
+            spread = max(
+                predictor.scorer.scale if predictor.scorer.center else 0, float(outputs.max() - outputs.min())
+            )
             slack = predictor.scorer.model.rounding * spread + 8 * math.ulp(float(outputs.abs().max()))
         rules = {name: rule for name, (rule, _) in found.items()}
         return replace(predictor, rules=rules, certificate=certificate, slack=slack)
@@ -105,11 +118,17 @@ class Calibrator(Component):
     def test(self, predictor: Predictor, trained: Trained, rows: np.ndarray) -> tuple[Predictor, Any]:
         """The predictor as testing leaves it, and its predictions."""
         groups = trained.dataset.groups
-        return predictor, predictor.assess(trained.dataset.inputs[rows], None if groups is None else groups[rows])
+        return predictor, predictor.assess(
+            trained.dataset.inputs[rows], None if groups is None else groups[rows]
+        )
 
     def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
         risk, score = trained.predictor.risk, trained.predictor.score
-        held = trained.held[trained.in_group(trained.held.rows, group)] if not _corrects_by_ecdf(trained) else None
+        held = (
+            trained.held[trained.in_group(trained.held.rows, group)]
+            if not _corrects_by_ecdf(trained)
+            else None
+        )
         if held is None:
             return _by_ecdf(trained, group)
         if isinstance(risk, AmongSkipped):
@@ -119,14 +138,20 @@ class Calibrator(Component):
             each = [self._checked(held[labels == k], risk) for k in range(len(trained.dataset.classes or ()))]
             weakest = Certificate.weakest([certificate for _, certificate in each])
             text = f"{weakest.text} That holds for each class too." if weakest.bound else weakest.text
-            return Fixed(torch.cat([margins for margins, _ in each], 1)), weakest.model_copy(update={"text": text})
+            return Fixed(torch.cat([margins for margins, _ in each], 1)), weakest.model_copy(
+                update={"text": text}
+            )
         margins, certificate = self._checked(held, risk)
         if self.lenient and trained.dataset.groups is not None:
             pooled = self._checked(_pooled(trained), risk)[0]
             margins = margins.maximum(pooled) if len(held) else pooled
-        elif self.lenient and not len(held) and len(rows := trained.fold.calibration):  # no failing row calibrates
+        elif (
+            self.lenient and not len(held) and len(rows := trained.fold.calibration)
+        ):  # no failing row calibrates
             assert isinstance(score, Interval)
-            margins = score.steps(trained.held_outputs[0], torch.from_numpy(trained.dataset.targets[rows]), trained.rng).positions.amax((2, 3))
+            margins = score.steps(
+                trained.held_outputs[0], torch.from_numpy(trained.dataset.targets[rows]), trained.rng
+            ).positions.amax((2, 3))
         return Fixed(margins), certificate
 
     def _checked(self, held: CalibrationSet, risk: Risk) -> tuple[Tensor, Certificate]:
@@ -136,7 +161,9 @@ class Calibrator(Component):
         the margin. Nothing else about `self.margins` is taken on trust.
         """
         proven = floored(held.margins(risk, self.lenient), risk)
-        margins = proven if type(self).margins is Calibrator.margins else floored(self.margins(held, risk), risk)
+        margins = (
+            proven if type(self).margins is Calibrator.margins else floored(self.margins(held, risk), risk)
+        )
         if not (margins >= proven).all():
             return margins, Certificate.void(risk, "this calibrator's margin is below the rank rule's")
         return margins, Certificate.of_rank(risk, held.count, held.misses(risk, self.lenient))
@@ -146,17 +173,27 @@ class Calibrator(Component):
         risk, by = trained.predictor.risk, trained.predictor.by
         groups = {name: certificate for name, (_, certificate) in found.items()}
         # A group with an infinite margin loses nothing, so it cannot be the weakest.
-        finite = [each for rule, each in found.values() if not isinstance(rule, Fixed) or rule.values.isfinite().any()]
+        finite = [
+            each
+            for rule, each in found.values()
+            if not isinstance(rule, Fixed) or rule.values.isfinite().any()
+        ]
         overall = Certificate.weakest(finite or list(groups.values()))
         text = f"That holds for each value of {by}." if overall.bound else ""
         if self.lenient and all(each.bound or not each.text for each in groups.values()):
             overall = self._checked(_pooled(trained), risk)[1]
             loosest = max(each.bound or 1 for each in groups.values())
-            text = f"Within one value of {by} the bound is up to {math.ceil(round(1000 * loosest, 6)) / 1000:g}."
+            text = (
+                f"Within one value of {by} the bound is up to {math.ceil(round(1000 * loosest, 6)) / 1000:g}."
+            )
         elif few := len(groups) - len(finite):
-            text += f" For {few} of its {len(groups)} values too few rows calibrate, so their margin is infinite."
+            text += (
+                f" For {few} of its {len(groups)} values too few rows calibrate, so their margin is infinite."
+            )
         needs_shortfall = not (overall.certified or overall.text)
-        return overall.model_copy(update={"groups": groups, "text": "" if needs_shortfall else f"{overall.text} {text}".strip()})
+        return overall.model_copy(
+            update={"groups": groups, "text": "" if needs_shortfall else f"{overall.text} {text}".strip()}
+        )
 
 
 class Uncalibrated(Calibrator):
@@ -177,7 +214,9 @@ class TrainingMean(Calibrator):
 
     def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
         if trained.mean_margins is None:
-            raise InputError("This calibrator needs an objective with a calibration step. Use calibration=split.")
+            raise InputError(
+                "This calibrator needs an objective with a calibration step. Use calibration=split."
+            )
         return Fixed(trained.mean_margins), Certificate.void(trained.predictor.risk, "")
 
 
@@ -189,7 +228,9 @@ def _overlap(trained: Trained) -> str | None:
     units, eligible = trained.dataset.units, trained.dataset.eligible
     if any(np.isin(units[part.calibration], units[part.train]).any() for part in trained.parts):
         return "the model was trained on its calibration rows"
-    return None if all(eligible[part.calibration].all() for part in trained.parts) else "biased rows calibrate"
+    return (
+        None if all(eligible[part.calibration].all() for part in trained.parts) else "biased rows calibrate"
+    )
 
 
 def _among_skipped(trained: Trained, held: CalibrationSet, group: str) -> tuple[Rule, Certificate]:
@@ -201,26 +242,45 @@ def _among_skipped(trained: Trained, held: CalibrationSet, group: str) -> tuple[
     dataset, predictor, risk = trained.dataset, trained.predictor, trained.predictor.risk
     assert risk.confidence is not None
     rows = trained.fold.calibration
-    never = predictor.assess(dataset.inputs[rows], margins=torch.zeros(1, 1, 1)).doubted | dataset.withheld[rows]
+    never = (
+        predictor.assess(dataset.inputs[rows], margins=torch.zeros(1, 1, 1)).doubted | dataset.withheld[rows]
+    )
     scores = held.positions.amin((0, 1, 3)).numpy().copy()
     scores[np.isin(dataset.cases[held.rows], dataset.cases[rows[never]])] = -math.inf
     once = np.unique(held.units, return_index=True)[1]
     # A model that was given has no training rows. Its own scores then propose the margins: given those, which
     # of the skipped rows fail is still independent from row to row.
     train = trained.fold.train[trained.in_group(trained.fold.train, group)]
-    proposed = trained.steps(train, trained.outputs(train)).positions.amin((0, 1, 3)).numpy() if len(train) else scores
+    proposed = (
+        trained.steps(train, trained.outputs(train)).positions.amin((0, 1, 3)).numpy()
+        if len(train)
+        else scores
+    )
     margin = math.inf
     if len(once) >= risk.needed and np.isfinite(proposed).any():
-        first = min(1, max(0.1, 2 * risk.needed / len(once)))  # the share skipped by the first margin that is tested
+        first = min(
+            1, max(0.1, 2 * risk.needed / len(once))
+        )  # the share skipped by the first margin that is tested
         margins = np.quantile(proposed[np.isfinite(proposed)], np.linspace(0, 1 - first, 200)).clip(min=0)
         failing = held.sizes[:, 0].numpy() > 0
-        margin = float(conformal.skipped_threshold(scores[once], failing[once], np.unique(margins), risk.alpha, risk.confidence))
-    return Fixed(torch.tensor([[margin]]).double()), Certificate.of_rank(risk, len(once), held.misses(risk, False))
+        margin = float(
+            conformal.skipped_threshold(
+                scores[once], failing[once], np.unique(margins), risk.alpha, risk.confidence
+            )
+        )
+    return Fixed(torch.tensor([[margin]]).double()), Certificate.of_rank(
+        risk, len(once), held.misses(risk, False)
+    )
 
 
 def _corrects_by_ecdf(trained: Trained) -> bool:
     score = trained.predictor.score
-    if not isinstance(score, Sets) or score.multilabel or score.per_class or trained.dataset.targets.ndim == 1:
+    if (
+        not isinstance(score, Sets)
+        or score.multilabel
+        or score.per_class
+        or trained.dataset.targets.ndim == 1
+    ):
         return False
     return isinstance(score.ambiguity, conformal.ApproximateECDF) and len(trained.held_outputs[0]) == 1
 
@@ -234,4 +294,6 @@ def _by_ecdf(trained: Trained, group: str) -> tuple[Rule, Certificate]:
     targets = torch.from_numpy(trained.dataset.targets[trained.fold.calibration[own]])
     margin = score.ambiguity.calibrate(scores, targets, risk.alpha, trained.rng).threshold
     bound = risk.alpha if isinstance(score.ambiguity, conformal.ECDF) else None
-    return Fixed(margin.view(1, 1)), Certificate.stating(risk, score.ambiguity.promise(risk.alpha), count=int(own.sum()), bound=bound)
+    return Fixed(margin.view(1, 1)), Certificate.stating(
+        risk, score.ambiguity.promise(risk.alpha), count=int(own.sum()), bound=bound
+    )

@@ -42,7 +42,11 @@ class Certificate(Component):
             if misses < 0:
                 return cls.stating(risk, "", count=count)
             law = Guarantee(count, misses)
-            figures = {"miss_bound": law.miss_bound, "upper_limit": law.upper_limit(), "allowed_misses": misses}
+            figures = {
+                "miss_bound": law.miss_bound,
+                "upper_limit": law.upper_limit(),
+                "allowed_misses": misses,
+            }
             return cls.stating(risk, "", count=count, bound=law.miss_bound, certified=proven, **figures)
         lenient = misses >= 0 and not proven
         bound = 1 / (count + 1) if lenient else risk.alpha
@@ -51,7 +55,11 @@ class Certificate(Component):
             surely = f"with probability {100 * risk.confidence:g}% over calibration sets"
         text = f"{risk.what[0].upper()}{risk.what[1:]} is at most {_in_hundred(bound)}%, {surely}."
         if not proven:
-            result = "the largest score serves" if lenient else "the margin is infinite: nothing is skipped or left out"
+            result = (
+                "the largest score serves"
+                if lenient
+                else "the margin is infinite: nothing is skipped or left out"
+            )
             text += f" Only {count} rows calibrate, too few for alpha={risk.alpha:g}, so {result}."
         return cls.stating(risk, text, count=count, bound=bound)
 

@@ -28,13 +28,21 @@ class Cross(OneStep):
         rows = fold.train
         part = shuffled_units(dataset.units[rows], dataset.strata[rows], rng) % self.k
         return [
-            replace(fold, train=rows[part != k], calibration=rows[(part == k) & dataset.eligible[rows]], seed=int(rng.integers(2**62)))
+            replace(
+                fold,
+                train=rows[part != k],
+                calibration=rows[(part == k) & dataset.eligible[rows]],
+                seed=int(rng.integers(2**62)),
+            )
             for k in range(self.k)
         ]
 
     def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
         risk = trained.predictor.risk
-        each = [trained.steps(part.calibration, outputs) for part, outputs in zip(trained.parts, trained.held_outputs, strict=True)]
+        each = [
+            trained.steps(part.calibration, outputs)
+            for part, outputs in zip(trained.parts, trained.held_outputs, strict=True)
+        ]
         each = [held[trained.in_group(held.rows, group)] for held in each]
         positions = torch.cat([self.scores(trained, held)[0, 0] for held in each])
         count = sum(held.count for held in each)
@@ -45,5 +53,9 @@ class Cross(OneStep):
             f"Cross-validation proves only that {risk.what} is at most {math.ceil(1000 * bound) / 10:g}%, which is "
             f"2 alpha + sqrt(2 / {count:,}). In practice it is near alpha."
         )
-        certificate = Certificate.stating(risk, text, count=count, bound=bound, miss_bound=bound if type(risk) is AmongFailing else None)
-        return CrossValidated(positions, torch.arange(self.k).repeat_interleave(torch.tensor(list(map(len, each))))), certificate
+        certificate = Certificate.stating(
+            risk, text, count=count, bound=bound, miss_bound=bound if type(risk) is AmongFailing else None
+        )
+        return CrossValidated(
+            positions, torch.arange(self.k).repeat_interleave(torch.tensor(list(map(len, each))))
+        ), certificate

@@ -41,10 +41,14 @@ class Networks(Model):
     link: Link = "identity"
     factory: Callable[[], nn.Module] | None = None
     device: str = "cpu"
-    mean_margins: Tensor | None = None  # (members, 1), over the calibration steps of training, in the target's units
+    mean_margins: Tensor | None = (
+        None  # (members, 1), over the calibration steps of training, in the target's units
+    )
 
     def __post_init__(self) -> None:
-        floats = (tensor.dtype for tensor in self.members[0].state_dict().values() if tensor.is_floating_point())
+        floats = (
+            tensor.dtype for tensor in self.members[0].state_dict().values() if tensor.is_floating_point()
+        )
         self.dtype = next(floats, torch.float32)
         self.rounding = max(Model.rounding, 100 * torch.finfo(self.dtype).eps)
 
@@ -58,7 +62,9 @@ class Networks(Model):
                 each.append(torch.cat([part[:, None] if part.ndim == 1 else part for part in parts]))
                 network.cpu()
         outputs = torch.stack(each)
-        return {"identity": nn.Identity(), "softmax": nn.Softmax(-1), "sigmoid": nn.Sigmoid()}[self.link](outputs).mT
+        return {"identity": nn.Identity(), "softmax": nn.Softmax(-1), "sigmoid": nn.Sigmoid()}[self.link](
+            outputs
+        ).mT
 
 
 @dataclass

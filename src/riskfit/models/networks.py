@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from riskfit.errors import InputError
 
-
 ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "gelu": nn.GELU, "silu": nn.SiLU}
 
 

@@ -67,7 +67,9 @@ class _RowDraws:
         else:
             bits = inputs.flatten(1).float().contiguous().numpy().view(np.uint32)
             factors = rng.integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
-            digests = np.concatenate([part @ factors for part in np.array_split(bits, 1 + bits.size // 2**22)])
+            digests = np.concatenate(
+                [part @ factors for part in np.array_split(bits, 1 + bits.size // 2**22)]
+            )
         return cls(pd.util.hash_array(digests ^ rng.integers(2**63, dtype=np.uint64)))
 
     def __getitem__(self, rows: np.ndarray) -> "_RowDraws":
@@ -130,7 +132,13 @@ class Predictor:
         below, above = (margins[:, side, None] * scale + self.slack for side in (0, -1))
         lower, upper = (low - below).amin(0)[0].numpy(), (high + above).amax(0)[0].numpy()
         sign, threshold, scorer = self.risk.sign, self.risk.threshold, self.scorer
-        clears = np.zeros(len(lower), bool) if threshold is None else lower > threshold if sign > 0 else upper < threshold
+        clears = (
+            np.zeros(len(lower), bool)
+            if threshold is None
+            else lower > threshold
+            if sign > 0
+            else upper < threshold
+        )
         facing = ((below if sign > 0 else above) - self.slack).mean(0)[0].expand(len(lower)).numpy()
         concerns = None
         if scorer.guard and scorer.encoder:
@@ -154,7 +162,14 @@ class Predictor:
         found = []
         for name, rows in pd.Series(groups).groupby(groups).indices.items():
             rule = self.rules.get(str(name)) or Fixed.infinite()
-            found.append((rows, rule.margins(outputs[..., rows], encoded[rows], self.score, self.risk, draws and draws[rows])))
+            found.append(
+                (
+                    rows,
+                    rule.margins(
+                        outputs[..., rows], encoded[rows], self.score, self.risk, draws and draws[rows]
+                    ),
+                )
+            )
         shape = np.max([(1, 1), *(own.shape[:2] for _, own in found)], axis=0)
         margins = outputs.new_full((*shape, outputs.shape[2]), math.inf)
         for rows, own in found:
@@ -174,7 +189,9 @@ class Predictor:
         found = self.assess(inputs, group_labels(rows, self.by) if self.by else None)
         if isinstance(found, ClassSets):
             return pd.DataFrame({"id": ids, **found.columns(self.classes or [])})
-        frame = pd.DataFrame({"id": ids, "predicted": found.predicted, "lower": found.lower, "upper": found.upper})
+        frame = pd.DataFrame(
+            {"id": ids, "predicted": found.predicted, "lower": found.lower, "upper": found.upper}
+        )
         if self.risk.threshold is None:
             return frame
         skipped = pd.Series(found.clears & ~found.doubted)
@@ -187,17 +204,23 @@ class Predictor:
         if self.columns is None or encoder is None:
             raise InputError(f"This model takes an array whose rows have shape {self.shape}, not a table.")
         if absent := [f"'{name}'" for name in self.columns if not table.has(name)]:
-            raise InputError(f"{table.path} lacks columns that the model needs: {listed(absent, 10)}. Add them.")
+            raise InputError(
+                f"{table.path} lacks columns that the model needs: {listed(absent, 10)}. Add them."
+            )
         features = Features.read(table, encoder.numeric, list(encoder.levels), strict=True)
         has_ids = self.id_column and table.has(self.id_column)
         return features, table.text(self.id_column) if self.id_column and has_ids else table.lines
 
     def _of_array(self, array: Any) -> tuple[Inputs, np.ndarray]:
         if self.tabular:
-            raise InputError(f"This model takes a table with the columns {listed(list(self.columns or ()), 10)}.")
+            raise InputError(
+                f"This model takes a table with the columns {listed(list(self.columns or ()), 10)}."
+            )
         inputs = as_inputs(array, "The input") if self.scorer.encoder else as_network_inputs(array)
         shape = shape_of(inputs)
-        if shape != self.shape and not (isinstance(self.scorer.model, Given) and shape[-1:] == self.shape[-1:]):
+        if shape != self.shape and not (
+            isinstance(self.scorer.model, Given) and shape[-1:] == self.shape[-1:]
+        ):
             raise InputError(f"Each input must have shape {self.shape}, as in training; got {shape}.")
         return inputs, np.arange(len(inputs))
 

@@ -88,7 +88,9 @@ class AmongSkipped(Risk):
     @model_validator(mode="after")
     def _has_confidence(self) -> Self:
         if self.confidence is None:
-            raise ValueError("among_skipped has no bound on average. Add a confidence, such as confidence=0.9")
+            raise ValueError(
+                "among_skipped has no bound on average. Add a confidence, such as confidence=0.9"
+            )
         return self
 
 

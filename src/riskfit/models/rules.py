@@ -15,7 +15,9 @@ from riskfit.models.scores import Interval, Sets
 
 class Rule(ABC):
     @abstractmethod
-    def margins(self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator) -> Tensor:
+    def margins(
+        self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator
+    ) -> Tensor:
         """Margins that broadcast to (members, sides, rows), for rows with these outputs and encoded inputs."""
 
 
@@ -46,10 +48,14 @@ class Weighted(Rule):
     def weigh(inputs: Tensor, slopes: Tensor) -> Tensor:
         return (inputs.flatten(1).double() @ slopes).clamp(-200, 200).exp()
 
-    def margins(self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator) -> Tensor:
+    def margins(
+        self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator
+    ) -> Tensor:
         own = self.weigh(inputs, self.slopes)
         each = [
-            conformal.step_threshold(positions, self.sizes, risk.alpha, weights=self.weights, test_weights=own)
+            conformal.step_threshold(
+                positions, self.sizes, risk.alpha, weights=self.weights, test_weights=own
+            )
             for positions in self.positions.flatten(0, 1)
         ]
         return floored(torch.stack(each).unflatten(0, self.positions.shape[:2]), risk)
@@ -62,13 +68,17 @@ class CrossValidated(Rule):
     positions: Tensor  # (n,) each under the model that did not train on it
     models: Tensor  # (n,) that model's number
 
-    def margins(self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator) -> Tensor:
+    def margins(
+        self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator
+    ) -> Tensor:
         if isinstance(score, Sets):
             scores = torch.stack([score.of_classes(own, rng).T for own in outputs])
             inside = conformal.cross_p_values(scores, self.positions, self.models) > risk.alpha
             return torch.where(inside, math.inf, -math.inf)[None].double()
         low, high, _ = score.ends(outputs)
-        lower, upper = conformal.cross_interval(low[:, 0], high[:, 0], floored(self.positions, risk), self.models, risk.alpha)
+        lower, upper = conformal.cross_interval(
+            low[:, 0], high[:, 0], floored(self.positions, risk), self.models, risk.alpha
+        )
         return torch.cat([low.mean(0) - lower, upper - high.mean(0)])[None]
 
 

@@ -34,8 +34,14 @@ CARD, TENSORS = "predictor.json", "tensors.safetensors"
 
 # What a card may name: each kind, the class that it is today, and its keys.
 _KINDS: dict[str, tuple[Any, str]] = {
-    "predictor": (Predictor, "scorers score risk rules certificate shape slack by classes id_column tabular seed"),
-    "certificate": (Certificate, "alpha confidence needed count bound miss_bound upper_limit allowed_misses certified text groups"),
+    "predictor": (
+        Predictor,
+        "scorers score risk rules certificate shape slack by classes id_column tabular seed",
+    ),
+    "certificate": (
+        Certificate,
+        "alpha confidence needed count bound miss_bound upper_limit allowed_misses certified text groups",
+    ),
     "skips": (Risk, "alpha confidence threshold fails"),
     "coverage": (Miscoverage, "alpha confidence threshold fails"),
     "scorer": (Scorer, "encoder model center scale average guard caution"),
@@ -93,13 +99,17 @@ class Archive:
         if isinstance(value, dict):
             return {"kind": "mapping", "items": {key: self.pack(part) for key, part in value.items()}}
         if hasattr(value, "__array__"):
-            self.tensors[name := str(len(self.tensors))] = torch.as_tensor(value).detach().clone().contiguous()
+            self.tensors[name := str(len(self.tensors))] = (
+                torch.as_tensor(value).detach().clone().contiguous()
+            )
             return {"kind": "tensor", "name": name}
         if isinstance(value, fitted.Networks):
             return self._pack_networks(value)
         # Prediction needs no more of a risk than its threshold, and nothing of how labels calibrated.
         if isinstance(value, Risk):
-            value = (Risk if value.of_skips else Miscoverage)(**value.model_dump(include=set(Risk.model_fields)))
+            value = (Risk if value.of_skips else Miscoverage)(
+                **value.model_dump(include=set(Risk.model_fields))
+            )
         elif isinstance(value, conformal.ambiguity.Ambiguity):
             value = conformal.Exact()
         for kind, (known, keys) in _KINDS.items():
@@ -167,7 +177,9 @@ class Archive:
             for part in inner.split("."):
                 found = getattr(found, part)
         except (ImportError, AttributeError) as error:
-            raise InputError(f"Cannot import {module}.{inner}: {error}. Put its folder on PYTHONPATH.") from error
+            raise InputError(
+                f"Cannot import {module}.{inner}: {error}. Put its folder on PYTHONPATH."
+            ) from error
         return found
 
     def _ask_consent(self, names: list[str]) -> None:
@@ -237,11 +249,17 @@ def load(folder: str | Path, trust: bool = False) -> Predictor:
     try:
         card = json.loads((folder / CARD).read_bytes())
         if card["format"] > FORMAT:
-            raise InputError(f"The model in {folder} was saved by a later release of riskfit. Upgrade to open it.")
+            raise InputError(
+                f"The model in {folder} was saved by a later release of riskfit. Upgrade to open it."
+            )
         files = {name: (folder / Path(name).name).read_bytes() for name in card["files"]}
         tensors = safetensors.torch.load((folder / TENSORS).read_bytes())
-        return Archive(tensors, files, trust or os.environ.get("RISKFIT_TRUST") == "1").unpack(card["predictor"])
+        return Archive(tensors, files, trust or os.environ.get("RISKFIT_TRUST") == "1").unpack(
+            card["predictor"]
+        )
     except (InputError, ImportError):
         raise
     except Exception as error:  # each library has errors of its own for a broken file
-        raise InputError(f"The model in {folder} is damaged ({type(error).__name__}). Copy it again, or train again.") from error
+        raise InputError(
+            f"The model in {folder} is damaged ({type(error).__name__}). Copy it again, or train again."
+        ) from error

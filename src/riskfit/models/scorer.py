@@ -21,7 +21,9 @@ def encode(encoder: Encoder | None, inputs: Inputs) -> Tensor:
         return inputs
     assert encoder is not None
     pieces = range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
-    return torch.from_numpy(np.concatenate([encoder.encode(inputs[start : start + _ROWS_AT_ONCE]) for start in pieces]))
+    return torch.from_numpy(
+        np.concatenate([encoder.encode(inputs[start : start + _ROWS_AT_ONCE]) for start in pieces])
+    )
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Scorer:
     scale: float = 1
     average: bool = False  # the members into one, before calibration
     guard: Guard | None = None
-    caution: float = 0  # the guard's penalty times this comes off the outputs; negative where high values fail
+    caution: float = (
+        0  # the guard's penalty times this comes off the outputs; negative where high values fail
+    )
 
     def encode(self, inputs: Inputs) -> Tensor:
         return encode(self.encoder, inputs)
@@ -43,7 +47,9 @@ class Scorer:
         """(members, outputs, rows)."""
         outputs = self.model(encoded)
         if outputs.isnan().any() or outputs.isinf().any():
-            raise InputError("The model's outputs are not all finite. Check its inputs, or lower the learning rate.")
+            raise InputError(
+                "The model's outputs are not all finite. Check its inputs, or lower the learning rate."
+            )
         if self.average:
             outputs = outputs.mean(0, keepdim=True)
         if (self.center, self.scale) != (0, 1):

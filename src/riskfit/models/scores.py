@@ -60,7 +60,11 @@ class Normalised(Interval):
 
     def ends(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         predicted = outputs[..., :1, :]
-        return predicted, predicted, (outputs[..., 1:, :] - predicted).clamp(min=torch.finfo(outputs.dtype).tiny)
+        return (
+            predicted,
+            predicted,
+            (outputs[..., 1:, :] - predicted).clamp(min=torch.finfo(outputs.dtype).tiny),
+        )
 
 
 class EachEnd(Interval):
@@ -90,10 +94,14 @@ class Sets(Component):
         """For (rows,) classes, or (rows, K) plausibilities or 0/1 labels."""
         copies, classes, rows = outputs.shape
         if self.multilabel and (copies > 1 or self.per_class):
-            raise InputError("Several labels a row calibrate neither by class nor over augmentations. Drop those.")
+            raise InputError(
+                "Several labels a row calibrate neither by class nor over augmentations. Drop those."
+            )
         if targets.ndim == 1:
             labels = targets[:, None]
-        elif self.multilabel or (isinstance(self.ambiguity, conformal.Exact) and copies == 1 and not self.per_class):
+        elif self.multilabel or (
+            isinstance(self.ambiguity, conformal.Exact) and copies == 1 and not self.per_class
+        ):
             shares = targets / targets.sum(1, keepdim=True).clamp(min=1)
             positions = self.of_classes(outputs[0], rng, calibrating=True)
             return Steps(positions[None, None], shares, torch.arange(classes).expand(rows, -1))

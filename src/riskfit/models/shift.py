@@ -42,8 +42,12 @@ class OneStep(Unsplit):
         if held.binary or not len(held):
             return held.positions[..., 0]
         if not torch.allclose(held.sizes.sum(1), held.sizes.new_ones(())):
-            raise InputError("This calibration counts misses, and this risk is another loss. Use calibration=split or weighted.")
-        return held.positions.take_along_dim(conformal.draw_labels(held.sizes, 1, trained.rng)[None, None], -1)[..., 0]
+            raise InputError(
+                "This calibration counts misses, and this risk is another loss. Use calibration=split or weighted."
+            )
+        return held.positions.take_along_dim(
+            conformal.draw_labels(held.sizes, 1, trained.rng)[None, None], -1
+        )[..., 0]
 
     def calibrate(self, trained: Trained) -> Predictor:
         if isinstance(trained.predictor.score, Normalised) and len(trained.parts) > 1:
@@ -62,16 +66,25 @@ class CovariateShift(Unsplit):
 
     def calibrate(self, trained: Trained) -> Predictor:
         predictor = super().calibrate(trained)
-        sizes = [conformal.effective_size(rule.weights) for rule in predictor.rules.values() if isinstance(rule, Weighted)]
+        sizes = [
+            conformal.effective_size(rule.weights)
+            for rule in predictor.rules.values()
+            if isinstance(rule, Weighted)
+        ]
         figures = {"effective_size": min(sizes, default=0.0)}
         why = f"the weights are estimated. They leave an effective {figures['effective_size']:,.0f} calibration rows"
-        return replace(predictor, certificate=Certificate.void(predictor.risk, why).model_copy(update=figures))
+        return replace(
+            predictor, certificate=Certificate.void(predictor.risk, why).model_copy(update=figures)
+        )
 
     def rule(self, trained: Trained, group: str) -> tuple[Rule, Certificate]:
         from sklearn.linear_model import LogisticRegression
 
         dataset, scorer, fold = trained.dataset, trained.predictor.scorer, trained.fold
-        held, void = trained.held[trained.in_group(trained.held.rows, group)], Certificate.void(trained.predictor.risk, "")
+        held, void = (
+            trained.held[trained.in_group(trained.held.rows, group)],
+            Certificate.void(trained.predictor.risk, ""),
+        )
         past, new = (rows[trained.in_group(rows, group)] for rows in (fold.train, _test_rows(trained)))
         if not (len(held) and len(past) and len(new)):
             return Fixed.infinite(), void
@@ -103,7 +116,11 @@ class LabelShift(Unsplit):
                 "fail; for other shifts use calibration=weighted."
             )
         own, new = trained.in_group(trained.held.rows, group), _test_rows(trained)
-        held, new, classes = trained.held[own], new[trained.in_group(new, group)], len(trained.dataset.classes or ())
+        held, new, classes = (
+            trained.held[own],
+            new[trained.in_group(new, group)],
+            len(trained.dataset.classes or ()),
+        )
         if not (len(held) and len(new)):
             return Fixed.infinite(), Certificate.void(risk, "")
         drawn = conformal.draw_labels(held.sizes, 1, trained.rng)
@@ -111,7 +128,9 @@ class LabelShift(Unsplit):
         said, said_new = (trained.outputs(rows).mean(0).argmax(0) for rows in (held.rows, new))
         weights = conformal.label_shift_weights(said, labels, said_new, classes)
         positions = held.positions[0, 0].gather(1, drawn)[:, 0]
-        margins = conformal.step_threshold(positions, sizes, risk.alpha, weights=weights[labels], test_weights=weights)
+        margins = conformal.step_threshold(
+            positions, sizes, risk.alpha, weights=weights[labels], test_weights=weights
+        )
         return Fixed(margins[None]), Certificate.void(risk, "")
 
 
@@ -134,17 +153,24 @@ class Adaptive(OneStep):
             counted = np.ones(len(rows), bool)
         else:
             steps = trained.steps(rows, outputs)
-            new, counted = torch.zeros(len(outputs), steps.positions.shape[1], len(rows)).double(), np.isin(rows, steps.rows)
+            new, counted = (
+                torch.zeros(len(outputs), steps.positions.shape[1], len(rows)).double(),
+                np.isin(rows, steps.rows),
+            )
             new[..., np.searchsorted(rows, steps.rows)] = self.scores(trained, steps)
         order = np.argsort(dataset.times(self.column)[rows], kind="stable")
         margins, rules, updates = torch.full_like(new, math.inf), dict(predictor.rules), []
         for group in predictor.rules:
             own = order[trained.in_group(rows[order], group)]
             if len(own):
-                past = self.scores(trained, trained.held[trained.in_group(trained.held.rows, group)]).flatten(0, 1)
+                past = self.scores(trained, trained.held[trained.in_group(trained.held.rows, group)]).flatten(
+                    0, 1
+                )
                 each = [
                     conformal.adaptive_thresholds(known, later, risk.alpha, self.gamma, counted[own])
-                    for known, later in zip(past, new.flatten(0, 1)[:, own].clamp(min=-1e300, max=1e300), strict=True)
+                    for known, later in zip(
+                        past, new.flatten(0, 1)[:, own].clamp(min=-1e300, max=1e300), strict=True
+                    )
                 ]
                 margins[..., own] = floored(torch.stack(each).view(*new.shape[:2], -1), risk)
                 rules[group] = Fixed(margins[..., own[-1]].clone())
@@ -160,5 +186,7 @@ class Adaptive(OneStep):
 
 def _test_rows(trained: Trained) -> np.ndarray:
     if not len(trained.fold.test):
-        raise InputError("This calibration adapts to the test rows, and refit=true leaves none. Drop one of the two.")
+        raise InputError(
+            "This calibration adapts to the test rows, and refit=true leaves none. Drop one of the two."
+        )
     return trained.fold.test

@@ -67,16 +67,25 @@ class SetReport:
         elif self.study.evaluation.multilabel:
             coverages = {"false_negatives": "false negatives", "coverage": "sets with every true label"}
         shown = {"accuracy": "accuracy", **coverages, "size": "set size", "empty": "empty sets"}
-        shown |= {key: key for key in ("worst_group_coverage", "tuning_accuracy", "tuning_size") if key in metrics}
-        rows = [[name, _figure(metrics[key]), figure(metrics.get(f"{key}_sd"), 4)] for key, name in shown.items()]
+        shown |= {
+            key: key for key in ("worst_group_coverage", "tuning_accuracy", "tuning_size") if key in metrics
+        }
+        rows = [
+            [name, _figure(metrics[key]), figure(metrics.get(f"{key}_sd"), 4)] for key, name in shown.items()
+        ]
         return [["metric", "mean", "sd"], *rows]
 
     def _by_group(self) -> list[list[str]] | None:
         lines = self.study.evaluation.tested
         if "group" not in lines:
             return None
-        groups = lines.groupby("group").agg(rows=("row", "nunique"), coverage=("aggregated_coverage", "mean"), size=("size", "mean"))
-        cells = ([str(name) or "(blank)", f"{rows:,}", *map(_figure, rest)] for name, rows, *rest in groups.nsmallest(MOST_NAMED, "coverage").itertuples())
+        groups = lines.groupby("group").agg(
+            rows=("row", "nunique"), coverage=("aggregated_coverage", "mean"), size=("size", "mean")
+        )
+        cells = (
+            [str(name) or "(blank)", f"{rows:,}", *map(_figure, rest)]
+            for name, rows, *rest in groups.nsmallest(MOST_NAMED, "coverage").itertuples()
+        )
         return [[self.study.predictor.by or "", "rows", "coverage", "set size"], *cells]
 
     def _by_class(self) -> list[list[str]]:
@@ -138,7 +147,9 @@ class SetReport:
         with plot() as drawing:
             axes = drawing.axes
             trials = self.study.evaluation.trials
-            axes.scatter(trials["coverage"], trials["aggregated_coverage"], c=BLUE, alpha=0.7, label="this run")
+            axes.scatter(
+                trials["coverage"], trials["aggregated_coverage"], c=BLUE, alpha=0.7, label="this run"
+            )
             axes.axhline(1 - self.study.certificate.alpha, color=GREY, linestyle="--", label="1 − α")
             axes.axvline(1 - self.study.certificate.alpha, color=GREY, linestyle="--")
             axes.set(xlabel="voted coverage", ylabel="aggregated coverage")

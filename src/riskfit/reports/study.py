@@ -30,8 +30,16 @@ class Study:
         """What is and is not guaranteed."""
         certificate, statement = self.certificate, self.certificate.statement(self.noun)
         if certificate.upper_limit is None and certificate.text:
-            lacks = self.evaluation.risk.threshold is not None and certificate.bound and not certificate.miss_bound
-            return statement + f" Nothing is guaranteed about the share of failing {self.noun}s that are skipped." * bool(lacks)
+            lacks = (
+                self.evaluation.risk.threshold is not None
+                and certificate.bound
+                and not certificate.miss_bound
+            )
+            return (
+                statement
+                + f" Nothing is guaranteed about the share of failing {self.noun}s that are skipped."
+                * bool(lacks)
+            )
         lead = "Certified in every fold." if certificate.certified else "Not certified."
         return f"{lead} The weakest fold's model: {statement}"
 
@@ -39,7 +47,9 @@ class Study:
     def protocol(self) -> str:
         tests = self.evaluation.tests
         fold, members = tests[0].fold, len({test.fold.member for test in tests})
-        sizes = f"{len(fold.train):,} rows train, {len(fold.calibration):,} calibrate and {len(fold.test):,} test"
+        sizes = (
+            f"{len(fold.train):,} rows train, {len(fold.calibration):,} calibrate and {len(fold.test):,} test"
+        )
         return (
             f"Splits: {len(tests) // members}. In the first, {sizes}. "
             f"The spread (sd) is across {'members' if members > 1 else 'repeats'}."

@@ -38,8 +38,12 @@ def latest(path: Path) -> dict[str, Path]:
             checkpoint = torch.load(file, "cpu", weights_only=True)
             key, step = checkpoint.get(_KEY, ""), checkpoint["global_step"]
         except (OSError, RuntimeError, EOFError, KeyError, AttributeError, pickle.UnpicklingError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is damaged, or holds more than tensors"
-            raise InputError(f"Cannot resume from {file}: {cause}. Give a checkpoint of riskfit train.") from error
+            cause = (
+                error.strerror if isinstance(error, OSError) else "it is damaged, or holds more than tensors"
+            )
+            raise InputError(
+                f"Cannot resume from {file}: {cause}. Give a checkpoint of riskfit train."
+            ) from error
         found[key] = max(found.get(key, (-1, file)), (step, file))
     return {key: file for key, (_, file) in found.items()}
 
@@ -49,7 +53,9 @@ def own_copies(callbacks: list[Any], root: Path, name: str, alone: bool) -> list
     copies = copy.deepcopy(callbacks)
     for callback in copies:
         if not isinstance(callback, pl.Callback):
-            raise InputError(f"callbacks holds a {type(callback).__name__}. Give each a name and a Callback's _target_.")
+            raise InputError(
+                f"callbacks holds a {type(callback).__name__}. Give each a name and a Callback's _target_."
+            )
         if isinstance(callback, pl.callbacks.ModelCheckpoint) and not (alone and callback.dirpath):
             callback.dirpath = str(Path(callback.dirpath or root, name))
     return copies

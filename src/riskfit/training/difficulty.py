@@ -33,7 +33,9 @@ class Difficulty(Learner):
 
     def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
         inner = [self._inner(data) for data in sets]
-        models = self.learner.fit([part for data, parts in zip(sets, inner, strict=True) for part in (data, *parts)])
+        models = self.learner.fit(
+            [part for data, parts in zip(sets, inner, strict=True) for part in (data, *parts)]
+        )
         for data, parts in zip(sets, inner, strict=True):
             model, (center, scale) = next(models), self.units(data)
             seen, errors = [], []
@@ -46,10 +48,15 @@ class Difficulty(Learner):
             sizes = torch.cat(errors).numpy()
             typical = float(sizes.mean()) or 1.0
             # The gamma loss fits the logarithm of the mean, so that an estimate is never negative.
-            trees = _TREES.boost(torch.cat(seen).numpy(), sizes / typical + 0.01, data.seed, {"objective": "gamma"})
+            trees = _TREES.boost(
+                torch.cat(seen).numpy(), sizes / typical + 0.01, data.seed, {"objective": "gamma"}
+            )
             yield WithDifficulty(model, Estimators([trees]), typical)
 
     def _inner(self, data: TrainingSet) -> list[TrainingSet]:
         units = data.dataset.units[data.rows]
         part = shuffled_units(units, np.zeros(len(units)), np.random.default_rng([data.seed, 4])) % _FOLDS
-        return [replace(data, rows=data.rows[part != k], name=f"{data.name}-part{k}", first=False) for k in range(_FOLDS)]
+        return [
+            replace(data, rows=data.rows[part != k], name=f"{data.name}-part{k}", first=False)
+            for k in range(_FOLDS)
+        ]

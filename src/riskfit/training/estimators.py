@@ -21,11 +21,15 @@ def arrays(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
     return inputs.flatten(1).numpy(), targets.numpy()
 
 
-def _fitted(data: TrainingSet, make: Callable[[], Any], inputs: np.ndarray, targets: np.ndarray) -> Estimators:
+def _fitted(
+    data: TrainingSet, make: Callable[[], Any], inputs: np.ndarray, targets: np.ndarray
+) -> Estimators:
     """One estimator, or one for each label."""
     if data.multilabel:
         return Estimators([make().fit(inputs, column.astype(int)) for column in targets.T], classes=1)
-    return Estimators([make().fit(inputs, targets)], len(data.dataset.classes) if data.dataset.classes else None)
+    return Estimators(
+        [make().fit(inputs, targets)], len(data.dataset.classes) if data.dataset.classes else None
+    )
 
 
 class _Library(Learner):
@@ -54,7 +58,9 @@ class Boosting(_Library):
             goals = [(targets, {"objective": "multiclass", "num_class": len(classes)})]
         else:
             standard = (targets - data.center) / data.scale  # LightGBM holds targets in single precision
-            goals = [(standard, {"objective": "quantile", "alpha": level}) for level in levels or ()] or [(standard, {})]
+            goals = [(standard, {"objective": "quantile", "alpha": level}) for level in levels or ()] or [
+                (standard, {})
+            ]
         return Estimators([self.boost(inputs, values, data.seed, goal) for values, goal in goals])
 
     def boost(self, inputs: np.ndarray, targets: np.ndarray, seed: int, goal: dict[str, Any]) -> Any:
@@ -62,13 +68,24 @@ class Boosting(_Library):
 
         given = self.model_extra or {}
         # LightGBM passes over a name that it does not know.
-        known = {alias for aliases in lightgbm.basic._ConfigAliases._get_all_param_aliases().values() for alias in aliases}
+        known = {
+            alias
+            for aliases in lightgbm.basic._ConfigAliases._get_all_param_aliases().values()
+            for alias in aliases
+        }
         if unknown := given.keys() - known:
             raise InputError(f"LightGBM has no parameter '{unknown.pop()}'. Correct it under method.learner.")
-        quiet = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "num_threads": self.threads or 0}
+        quiet = {
+            "verbosity": -1,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": self.threads or 0,
+        }
         try:
             options = quiet | {"seed": seed % 2**31} | given | goal
-            return lightgbm.train(options, lightgbm.Dataset(inputs, np.ascontiguousarray(targets)), self.rounds)
+            return lightgbm.train(
+                options, lightgbm.Dataset(inputs, np.ascontiguousarray(targets)), self.rounds
+            )
         except lightgbm.basic.LightGBMError as error:
             raise InputError(f"LightGBM cannot train: {str(error).strip()} Check method.learner.") from error
 
@@ -99,8 +116,12 @@ class Sklearn(Learner):
     def fit_one(self, data: TrainingSet) -> Model:
         name, classes = type(self.estimator).__name__, data.dataset.classes
         needed = ["fit", "get_params", "predict_proba" if classes else "predict"]
-        if not all(hasattr(self.estimator, method) for method in needed) or (not classes and hasattr(self.estimator, "predict_proba")):
-            raise InputError(f"{name} is no {'classifier' if classes else 'regressor'} with {', '.join(needed)}. Choose one that is.")
+        if not all(hasattr(self.estimator, method) for method in needed) or (
+            not classes and hasattr(self.estimator, "predict_proba")
+        ):
+            raise InputError(
+                f"{name} is no {'classifier' if classes else 'regressor'} with {', '.join(needed)}. Choose one that is."
+            )
         inputs, targets = arrays(data)
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -117,7 +138,11 @@ class Sklearn(Learner):
 
         estimator = clone(self.estimator)
         known = estimator.get_params()
-        changes: dict[str, Any] = {key: seed % 2**31 for key, value in known.items() if key.endswith("random_state") and value is None}
+        changes: dict[str, Any] = {
+            key: seed % 2**31
+            for key, value in known.items()
+            if key.endswith("random_state") and value is None
+        }
         if level is not None:
             switch = next((key for key in ("loss", "objective") if key in known), None)
             if "quantile" not in known and not ("n_estimators" in known and switch):
@@ -125,5 +150,7 @@ class Sklearn(Learner):
                     f"method=cqr needs quantiles, and {type(estimator).__name__} has no setting for one. Use "
                     "QuantileRegressor or HistGradientBoostingRegressor, or learner=boosting or forest."
                 )
-            changes |= {"quantile" if "quantile" in known else "alpha": level} | ({switch: "quantile"} if switch else {})
+            changes |= {"quantile" if "quantile" in known else "alpha": level} | (
+                {switch: "quantile"} if switch else {}
+            )
         return estimator.set_params(**changes)

@@ -61,7 +61,9 @@ class TrainingSet:
         chosen = self.preprocessing.sample(self.risk.sign * (self.risk.threshold - targets) > 0)
         rows, targets = rows[chosen], targets[chosen]
         if self.floor is not None:
-            targets = self.risk.sign * np.maximum(self.risk.sign * targets, self.risk.sign * self.risk.threshold - self.floor)
+            targets = self.risk.sign * np.maximum(
+                self.risk.sign * targets, self.risk.sign * self.risk.threshold - self.floor
+            )
         return rows, targets
 
     def _measurements(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +78,9 @@ class TrainingSet:
         """Passing targets moved just past the threshold, to stand in for failing ones."""
         assert self.risk.threshold is not None
         sign, step = self.risk.sign, 1e-3 * np.nanstd(self.dataset.targets[self.rows])
-        return np.where(sign * (self.risk.threshold - targets) > 0, targets, self.risk.threshold - sign * step)
+        return np.where(
+            sign * (self.risk.threshold - targets) > 0, targets, self.risk.threshold - sign * step
+        )
 
     @cached_property
     def center(self) -> float:
@@ -142,7 +146,9 @@ class Existing(Learner):
             raise InputError("learner=given needs a model's outputs. Name their column in dataset.predicted.")
         wanted = len(dataset.classes) if dataset.classes else data.objective.outputs
         if data.encoder and len(data.encoder.kept) != wanted:
-            raise InputError(f"This method needs {wanted} column(s) in dataset.predicted: the prediction, its low and high quantile, or a probability a class.")
+            raise InputError(
+                f"This method needs {wanted} column(s) in dataset.predicted: the prediction, its low and high quantile, or a probability a class."
+            )
         if data.encoder and dataset.classes and not data.multilabel:
             as_probabilities(encode(data.encoder, dataset.inputs), "dataset.predicted")
         return Given()

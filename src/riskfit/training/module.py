@@ -42,7 +42,10 @@ class ConformalModule(pl.LightningModule):
         self.network, self.penalty, self.augmentation = network, penalty, augmentation
         self.objective: Any = objective
         self.make_optimizer, self.make_scheduler = optimizer, scheduler
-        self.val_loss, self.val_metrics = MeanMetric(nan_strategy="disable"), MetricCollection([], prefix="val_")
+        self.val_loss, self.val_metrics = (
+            MeanMetric(nan_strategy="disable"),
+            MetricCollection([], prefix="val_"),
+        )
         self.history: list[dict[str, float]] = []
         self._terms: dict[str, list[Tensor]] = defaultdict(list)
         self._validated: dict[str, float] = {}
@@ -66,18 +69,26 @@ class ConformalModule(pl.LightningModule):
         self.before_step()
         outputs = self(self.augmentation(inputs) if self.augmentation else inputs)
         if self._trainer and self.trainer.world_size > 1:
-            outputs, *targets = (part.flatten(0, 1) for part in self.all_gather([outputs, *targets], sync_grads=True))
+            outputs, *targets = (
+                part.flatten(0, 1) for part in self.all_gather([outputs, *targets], sync_grads=True)
+            )
         terms = self.terms(outputs, *targets)
         for name, value in terms.items():  # `self.log` would cost a small network a quarter of its step
             self._terms[name].append(value.detach())
         if not self.penalty:
             return terms["loss"]
-        return terms["loss"] + self.penalty * sum(weight.square().sum() for weight in self.network.parameters() if weight.ndim > 1)
+        return terms["loss"] + self.penalty * sum(
+            weight.square().sum() for weight in self.network.parameters() if weight.ndim > 1
+        )
 
     def on_train_start(self) -> None:
         for module in self.network.modules():  # a frozen BatchNorm keeps its statistics too
             own = list(module.parameters(recurse=False))
-            if getattr(module, "track_running_stats", False) and own and not any(each.requires_grad for each in own):
+            if (
+                getattr(module, "track_running_stats", False)
+                and own
+                and not any(each.requires_grad for each in own)
+            ):
                 module.eval()
 
     def on_train_epoch_end(self) -> None:
@@ -90,7 +101,9 @@ class ConformalModule(pl.LightningModule):
     def validation_step(self, batch: Any, _: int = 0) -> None:
         inputs, *targets = batch
         outputs = self(inputs)
-        self.val_loss.update(self.terms(outputs, *targets)["loss"], torch.full((), len(outputs), device=self.device))
+        self.val_loss.update(
+            self.terms(outputs, *targets)["loss"], torch.full((), len(outputs), device=self.device)
+        )
         self.score(outputs, targets[0])
 
     def on_validation_epoch_end(self) -> None:
@@ -107,7 +120,11 @@ class ConformalModule(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
         # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
-        unfused = {"fused": None} if self.trainer.precision != "32-true" and partial(self.make_optimizer).keywords.get("fused") else {}
+        unfused = (
+            {"fused": None}
+            if self.trainer.precision != "32-true" and partial(self.make_optimizer).keywords.get("fused")
+            else {}
+        )
         optimizer = offer(partial(self.make_optimizer, parameters, **unfused), "method.optimizer")
         if self.make_scheduler is None:
             return optimizer

@@ -25,7 +25,14 @@ from riskfit.training.objectives import Objective, RegressionObjective
 from riskfit.training.trainer import Trainer
 
 # They treat each weight alone, so a stack of many networks trains as each would.
-_ELEMENTWISE = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD, torch.optim.RMSprop, torch.optim.NAdam, torch.optim.RAdam)
+_ELEMENTWISE = (
+    torch.optim.Adam,
+    torch.optim.AdamW,
+    torch.optim.SGD,
+    torch.optim.RMSprop,
+    torch.optim.NAdam,
+    torch.optim.RAdam,
+)
 
 
 class Pretraining(Component):
@@ -99,7 +106,9 @@ class NetworkLearner(Learner):
 
     def check(self, objective: Objective) -> None:
         if self.pretraining and isinstance(objective, RegressionObjective):
-            raise InputError("method.pretraining is by cross-entropy, so it needs classes. Use method.weights.")
+            raise InputError(
+                "method.pretraining is by cross-entropy, so it needs classes. Use method.weights."
+            )
 
     def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
         if self.can_stack(sets[0]):
@@ -117,21 +126,34 @@ class NetworkLearner(Learner):
         return (
             network.func is networks.mlp
             and options.get("activation") in ("relu", "sigmoid", "tanh")
-            and not (options.get("dropout") or options.get("batch_norm") or (options.get("shared") and objective.outputs > 1))
+            and not (
+                options.get("dropout")
+                or options.get("batch_norm")
+                or (options.get("shared") and objective.outputs > 1)
+            )
             and isinstance(objective, RegressionObjective)
             and type(objective).terms is RegressionObjective.terms
             and not objective.state_dict()
             and partial(self.optimizer).func in _ELEMENTWISE
-            and not (self.trainer.arguments or self.callbacks or self.ckpt_path or self.weights or self.validates)
+            and not (
+                self.trainer.arguments or self.callbacks or self.ckpt_path or self.weights or self.validates
+            )
             and not any(self.augmentation.model_dump().values())
         )
 
     @property
     def validates(self) -> bool:
         """Whether some training rows are held out, for a callback or a schedule to watch."""
-        watching = any(str(getattr(callback, "monitor", "")).startswith("val") for callback in self.callbacks.values())
+        watching = any(
+            str(getattr(callback, "monitor", "")).startswith("val") for callback in self.callbacks.values()
+        )
         plateau = partial(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
-        return bool(self.validation_share or watching or plateau or any("val_" in key for key in self.trainer.arguments))
+        return bool(
+            self.validation_share
+            or watching
+            or plateau
+            or any("val_" in key for key in self.trainer.arguments)
+        )
 
     def loss_units(self, data: TrainingSet) -> LossUnits:
         center, scale = self.units(data)
@@ -155,7 +177,9 @@ class NetworkLearner(Learner):
             rows = np.random.default_rng([data.seed, 2]).permutation(data.rows)
             if risk.of_skips:  # the failing rows in random order, or else the passing rows nearest to failing
                 excess = data.dataset.excess[rows]
-                rows = rows[np.argsort(-np.where(excess > 0, np.inf, excess), kind="stable")][: max((excess > 0).sum(), FEWEST_FAILING)]
+                rows = rows[np.argsort(-np.where(excess > 0, np.inf, excess), kind="stable")][
+                    : max((excess > 0).sum(), FEWEST_FAILING)
+                ]
             rows = rows[: self.watch]
         if not len(rows):
             raise InputError("No row is left for the calibration step in training. Give more rows.")
@@ -172,7 +196,10 @@ class NetworkLearner(Learner):
     def schedule(self, epochs: int) -> Callable[[torch.optim.Optimizer], Any]:
         if self.rate_drops is not None:
             return partial(schedules.drops, epochs=epochs, shares=self.rate_drops)
-        asks = "epochs" in inspect.signature(self.scheduler).parameters and partial(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+        asks = (
+            "epochs" in inspect.signature(self.scheduler).parameters
+            and partial(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+        )
         return partial(self.scheduler, epochs=epochs) if asks else self.scheduler
 
     def factory(self, data: TrainingSet, shape: Sequence[int]) -> partial[nn.Module]:
@@ -188,7 +215,9 @@ class NetworkLearner(Learner):
         (torch.default_generator if self.trainer.device == "cpu" else torch).manual_seed(seed)
         network = offer(factory, "method.network")
         if not isinstance(network, nn.Module):
-            raise InputError(f"method.network must make a torch.nn.Module, and made a {type(network).__name__}.")
+            raise InputError(
+                f"method.network must make a torch.nn.Module, and made a {type(network).__name__}."
+            )
         return network
 
     def try_out(self, network: nn.Module, data: TrainingSet, sample: Tensor) -> None:
@@ -198,9 +227,16 @@ class NetworkLearner(Learner):
             with torch.no_grad(), networks.evaluating(network.modules()):
                 found = network(sample)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"method.network fails on inputs of shape {tuple(sample.shape[1:])}: {error}") from error
-        if not isinstance(found, Tensor) or found.shape not in [(len(sample), outputs), (len(sample),) * (outputs == 1)]:
-            raise InputError(f"method.network must return one tensor of shape (batch, {outputs}). Change its last layer.")
+            raise InputError(
+                f"method.network fails on inputs of shape {tuple(sample.shape[1:])}: {error}"
+            ) from error
+        if not isinstance(found, Tensor) or found.shape not in [
+            (len(sample), outputs),
+            (len(sample),) * (outputs == 1),
+        ]:
+            raise InputError(
+                f"method.network must return one tensor of shape (batch, {outputs}). Change its last layer."
+            )
         if self.weights:
             try:
                 safetensors.torch.load_model(network, self.weights.expanduser())
@@ -209,13 +245,17 @@ class NetworkLearner(Learner):
                     f"Cannot load {self.weights}: {error}\nGive this network's weights as a safetensors file."
                 ) from error
 
-    def model(self, data: TrainingSet, members: list[nn.Module], factory: partial[nn.Module], margins: Tensor | None) -> Networks:
+    def model(
+        self, data: TrainingSet, members: list[nn.Module], factory: partial[nn.Module], margins: Tensor | None
+    ) -> Networks:
         link: Link = "sigmoid" if data.multilabel else "softmax" if data.dataset.classes else "identity"
         if margins is not None:
             margins = margins.double().view(-1, 1) * self.loss_units(data).unit
         if factory.func is networks.mlp and link == "identity":  # small enough to be exact at no cost
             return Networks([member.cpu().double() for member in members], link, factory, "cpu", margins)
-        return Networks([member.cpu().float() for member in members], link, factory, self.trainer.device, margins)
+        return Networks(
+            [member.cpu().float() for member in members], link, factory, self.trainer.device, margins
+        )
 
 
 def epoch_order(seed: int, epoch: int, rows: int, visited: int) -> np.ndarray:

@@ -85,7 +85,9 @@ class RegressionObjective(Objective):
 
     def terms(self, outputs: Tensor, targets: Tensor, margin: Tensor | None = None) -> dict[str, Tensor]:  # type: ignore[override]
         if margin is None and self.calibrates:
-            raise InputError("This objective needs a margin: pass `objective.margin(outputs, targets)` of held-out rows.")
+            raise InputError(
+                "This objective needs a margin: pass `objective.margin(outputs, targets)` of held-out rows."
+            )
         predicted, measured = self.laid_out(outputs, targets)
         each = self.row_terms(predicted, measured, predicted.new_zeros(()) if margin is None else margin)
         return {name: term.sum() / len(measured) for name, term in each.items()}
@@ -104,7 +106,9 @@ class RegressionObjective(Objective):
         """The calibration step: the margin from the current model's outputs on held-out rows."""
         predicted, measured = self.laid_out(outputs.detach(), targets)
         rows, misses = self.watch(measured)
-        return kth_smallest(self.scores(predicted[:, rows], measured[rows]), len(rows) - misses).clamp(min=0)[0]
+        return kth_smallest(self.scores(predicted[:, rows], measured[rows]), len(rows) - misses).clamp(min=0)[
+            0
+        ]
 
     def watch(self, measured: Tensor) -> tuple[Tensor, int]:
         """Which held-out rows the calibration step needs, and how many of their scores may exceed the margin."""
@@ -167,7 +171,9 @@ class TrainingAwareRiskControl(RegressionObjective):
 
     def __init__(self, risk: Risk) -> None:
         if risk.threshold is None or not risk.of_skips:
-            raise InputError("This objective trains for a threshold. Give one, and a risk such as among_failing.")
+            raise InputError(
+                "This objective trains for a threshold. Give one, and a risk such as among_failing."
+            )
         super().__init__(risk)
         self._without_failing = False
 
@@ -188,7 +194,11 @@ class TrainingAwareRiskControl(RegressionObjective):
 
     def scores(self, predicted: Tensor, measured: Tensor) -> Tensor:
         clearance = _SCORE.clearance(predicted, self.threshold, self.risk.sign)
-        return clearance.where(self._failing(measured), super().scores(predicted, measured)) if self._without_failing else clearance
+        return (
+            clearance.where(self._failing(measured), super().scores(predicted, measured))
+            if self._without_failing
+            else clearance
+        )
 
 
 class ConformalRiskTraining(RegressionObjective):
@@ -207,7 +217,9 @@ class ConformalRiskTraining(RegressionObjective):
     risk: Risk
 
     @checked
-    def __init__(self, risk: Risk, neighbours: PositiveInt, temperature: PositiveFloat, anchor: NonNegativeFloat) -> None:
+    def __init__(
+        self, risk: Risk, neighbours: PositiveInt, temperature: PositiveFloat, anchor: NonNegativeFloat
+    ) -> None:
         if isinstance(risk, AmongSkipped):
             raise InputError("method=crt needs a loss that never rises with the margin. Choose another risk.")
         super().__init__(risk)
@@ -228,4 +240,6 @@ class ConformalRiskTraining(RegressionObjective):
         return {"squared_error": self.anchor * error.square(), "cost": cost}
 
     def _margin(self, scores: Tensor, sizes: Tensor | None) -> Tensor:
-        return conformal.smooth_step_threshold(scores[..., None], sizes, self.risk.alpha, self.neighbours)[..., None]
+        return conformal.smooth_step_threshold(scores[..., None], sizes, self.risk.alpha, self.neighbours)[
+            ..., None
+        ]

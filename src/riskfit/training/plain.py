@@ -39,11 +39,19 @@ _VALIDATION_SHARE = 0.15  # where a callback needs validation rows and method.va
 class _Minibatches:
     """Shuffled by the seed and the epoch alone. Each process takes an equal piece of every minibatch."""
 
-    def __init__(self, data: "_Data", tensors: Sequence[Tensor], visited: int, steps: int, training: bool) -> None:
+    def __init__(
+        self, data: "_Data", tensors: Sequence[Tensor], visited: int, steps: int, training: bool
+    ) -> None:
         trainer: Any = data.trainer
         fits = sum(tensor.nbytes for tensor in tensors) < data.learner.trainer.memory_mb * 2**20
         self.tensors = [tensor.to(trainer.strategy.root_device) if fits else tensor for tensor in tensors]
-        self.trainer, self.data, self.visited, self.steps, self.training = trainer, data, visited, steps, training
+        self.trainer, self.data, self.visited, self.steps, self.training = (
+            trainer,
+            data,
+            visited,
+            steps,
+            training,
+        )
 
     def __len__(self) -> int:
         return self.steps
@@ -58,20 +66,35 @@ class _Minibatches:
         for step in range(self.steps):
             rows = order[step :: self.steps]
             size = len(rows) // processes
-            yield [tensor.index_select(0, rows[rank * size : (rank + 1) * size]) for tensor in (inputs, targets, *groups)]
+            yield [
+                tensor.index_select(0, rows[rank * size : (rank + 1) * size])
+                for tensor in (inputs, targets, *groups)
+            ]
 
 
 class _Data(pl.LightningDataModule):
     def __init__(self, learner: NetworkLearner, data: TrainingSet) -> None:
         super().__init__()
-        self.learner, self.seed, self.batch_size, self.validation = learner, data.seed, learner.batch_size, None
+        self.learner, self.seed, self.batch_size, self.validation = (
+            learner,
+            data.seed,
+            learner.batch_size,
+            None,
+        )
         self.ambiguous = bool(data.dataset.classes) and data.dataset.targets.ndim == 2 and not data.multilabel
         training = data
         if learner.validates:
             share, dataset = learner.validation_share or _VALIDATION_SHARE, data.dataset
-            held = draw_share(dataset.units[data.rows], dataset.strata[data.rows], share, np.random.default_rng([data.seed, 6]))
+            held = draw_share(
+                dataset.units[data.rows],
+                dataset.strata[data.rows],
+                share,
+                np.random.default_rng([data.seed, 6]),
+            )
             if held.sum() < 2 or held.all():
-                raise InputError("Too few rows are left to validate or to train on. Change method.validation_share.")
+                raise InputError(
+                    "Too few rows are left to validate or to train on. Change method.validation_share."
+                )
             training = replace(data, rows=data.rows[~held])
             self.validation = self._tensors(data, data.rows[held], *data.examples(data.rows[held]))
         self.training = self._tensors(data, training.drawn[0], *training.examples())
@@ -80,10 +103,16 @@ class _Data(pl.LightningDataModule):
         if data.dataset.classes is None:
             return [inputs.float(), self.learner.loss_units(data).of(targets)]
         groups = data.dataset.groups if data.objective.takes_groups else None
-        return [inputs.float(), targets, *([] if groups is None else [torch.from_numpy(pd.factorize(groups)[0][rows])])]
+        return [
+            inputs.float(),
+            targets,
+            *([] if groups is None else [torch.from_numpy(pd.factorize(groups)[0][rows])]),
+        ]
 
     def train_dataloader(self) -> _Minibatches:
-        return _Minibatches(self, self.training, *self.learner.steps(len(self.training[0]), self.batch_size), True)
+        return _Minibatches(
+            self, self.training, *self.learner.steps(len(self.training[0]), self.batch_size), True
+        )
 
     def val_dataloader(self) -> Any:
         if self.validation is None:
@@ -122,17 +151,33 @@ class _Run:
         if learner.resume and root.is_dir():
             self.saved |= checkpoints.latest(root)
 
-    def member(self, data: TrainingSet, rows: _Data, network: nn.Module, name: str, reports: bool) -> ConformalModule:
+    def member(
+        self, data: TrainingSet, rows: _Data, network: nn.Module, name: str, reports: bool
+    ) -> ConformalModule:
         learner = self.learner
         common: dict[str, Any] = {"penalty": learner.decay(data), "augmentation": learner.augmentation}
-        objective, horizon = learner.new_objective(data), max(learner.epochs, learner.trainer.arguments.get("max_epochs", 0))
+        objective, horizon = (
+            learner.new_objective(data),
+            max(learner.epochs, learner.trainer.arguments.get("max_epochs", 0)),
+        )
         if data.dataset.classes is None:
             units, held = learner.loss_units(data), learner.watched(data) if objective.calibrates else None
             common |= {"calibration": held, "shift": units.shift, "stretch": units.stretch}
         if first := learner.pretraining:
-            plain, optimizer = CrossEntropy(getattr(objective, "label_smoothing", 0)), partial(learner.optimizer, lr=first.lr)
+            plain, optimizer = (
+                CrossEntropy(getattr(objective, "label_smoothing", 0)),
+                partial(learner.optimizer, lr=first.lr),
+            )
             module = ClassifierModule(network, plain, optimizer, learner.schedule(first.epochs), **common)
-            self.fit(module, data, rows, f"{name}-pretraining", first.batch_size, {"max_epochs": first.epochs}, False)
+            self.fit(
+                module,
+                data,
+                rows,
+                f"{name}-pretraining",
+                first.batch_size,
+                {"max_epochs": first.epochs},
+                False,
+            )
         if learner.last_layer:
             renew_last_layer(network)
         kind = RegressorModule if data.dataset.classes is None else ClassifierModule
@@ -140,13 +185,24 @@ class _Run:
         self.fit(trained, data, rows, name, learner.batch_size, {}, reports)
         return trained
 
-    def fit(self, module: ConformalModule, data: TrainingSet, rows: _Data, name: str, batch_size: int, changes: dict[str, Any], reports: bool) -> None:
+    def fit(
+        self,
+        module: ConformalModule,
+        data: TrainingSet,
+        rows: _Data,
+        name: str,
+        batch_size: int,
+        changes: dict[str, Any],
+        reports: bool,
+    ) -> None:
         learner, follow, identity = self.learner, _Follow(self.bar, reports), checkpoints.identity(data, name)
         if data.dataset.classes and min(batch_size, len(rows.training[0])) < 2:
             raise InputError("Training needs batches of 2 or more. Raise batch_size, or give more data.")
         rows.batch_size, given = batch_size, learner.trainer.arguments | changes
         own = [*learner.callbacks.values(), *given.pop("callbacks", [])]
-        if given.get("enable_checkpointing") and not any(isinstance(each, pl.callbacks.ModelCheckpoint) for each in own):
+        if given.get("enable_checkpointing") and not any(
+            isinstance(each, pl.callbacks.ModelCheckpoint) for each in own
+        ):
             own.append(pl.callbacks.ModelCheckpoint())
         own = checkpoints.own_copies(own, self.root, name, self.alone)
         arguments = {
@@ -166,7 +222,9 @@ class _Run:
         if given.get("devices", 1) != 1:  # `ddp` would run the whole command again in each process
             arguments |= {"strategy": "ddp_spawn", "sync_batchnorm": learner.trainer.device == "cuda"}
         if given.get("strategy") == "ddp":
-            raise InputError("trainer.strategy=ddp would run the whole command again. Leave it out: ddp_spawn is used.")
+            raise InputError(
+                "trainer.strategy=ddp would run the whole command again. Leave it out: ddp_spawn is used."
+            )
         # Under Slurm, Lightning loads any hpc_ckpt file in this folder, so it must be this model's own.
         given["default_root_dir"] = Path(given.get("default_root_dir", self.root), name)
         try:
@@ -188,11 +246,15 @@ def train_each(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     members = 1 if sets[0].dataset.classes else learner.members  # those of sets are each a fold of their own
-    epochs = len(sets) * members * (learner.epochs + (learner.pretraining.epochs if learner.pretraining else 0))
+    epochs = (
+        len(sets) * members * (learner.epochs + (learner.pretraining.epochs if learner.pretraining else 0))
+    )
     with tempfile.TemporaryDirectory() as scratch, progress_bar("Training", epochs, "epoch") as bar:
         run = _Run(learner, (learner.folder or Path(scratch)) / "checkpoints", bar, len(sets) * members == 1)
         names = [f"-member{member}{phase}" for member in range(members) for phase in ("", "-pretraining")]
-        if learner.ckpt_path and not any(checkpoints.identity(data, name) in run.given for data in sets for name in names):
+        if learner.ckpt_path and not any(
+            checkpoints.identity(data, name) in run.given for data in sets for name in names
+        ):
             raise InputError(
                 f"{learner.ckpt_path} holds no checkpoint of this run's training rows, and a network that saw other "
                 "rows may have seen those that calibrate. Resume with the same data, split, method and seed."
@@ -205,8 +267,15 @@ def train_each(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator
                 learner.try_out(network, data, rows.training[0][:2])
                 with warnings.catch_warnings():
                     pl.disable_possible_user_warnings()
-                    warnings.filterwarnings("ignore", ".*(LeafSpec|GPU available but not used|exists and is not empty|dirpath has changed).*")
-                    modules.append(run.member(data, rows, network, f"{data.name}-member{member}", data.first and not member))
+                    warnings.filterwarnings(
+                        "ignore",
+                        ".*(LeafSpec|GPU available but not used|exists and is not empty|dirpath has changed).*",
+                    )
+                    modules.append(
+                        run.member(
+                            data, rows, network, f"{data.name}-member{member}", data.first and not member
+                        )
+                    )
             margins = None
             if data.objective.calibrates and all(module.history for module in modules):
                 margins = torch.tensor([module.mean_margin for module in modules])  # type: ignore[misc]

@@ -60,7 +60,9 @@ class RegressorModule(ConformalModule):
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.network(inputs)
-        return outputs if (self.shift, self.stretch) == (0, 1) else self.shift + self.stretch * outputs.float()
+        return (
+            outputs if (self.shift, self.stretch) == (0, 1) else self.shift + self.stretch * outputs.float()
+        )
 
     @property
     def mean_margin(self) -> float:
@@ -71,16 +73,22 @@ class RegressorModule(ConformalModule):
         super().on_train_start()
         if not self.objective.calibrates:
             return
-        with torch.random.fork_rng(devices=[]):  # a DataLoader draws a seed, and a resumed run would then differ
+        with torch.random.fork_rng(
+            devices=[]
+        ):  # a DataLoader draws a seed, and a resumed run would then differ
             inputs, targets = self._calibration_rows()
         targets = targets.flatten().float().to(self.device)
         rows, misses = self.objective.watch(targets)
         self._held = inputs[rows.to(inputs.device)].to(self.device), targets[rows], len(rows) - misses
-        self._stochastic = [module for module in self.network.modules() if not isinstance(module, nn.Linear | nn.Conv2d)]
+        self._stochastic = [
+            module for module in self.network.modules() if not isinstance(module, nn.Linear | nn.Conv2d)
+        ]
 
     def _calibration_rows(self) -> tuple[Tensor, Tensor]:
         given: Any = self.calibration
-        if given is None and hasattr(source := getattr(self.trainer, "datamodule", None), "calibration_dataloader"):
+        if given is None and hasattr(
+            source := getattr(self.trainer, "datamodule", None), "calibration_dataloader"
+        ):
             given = source.calibration_dataloader()  # type: ignore[union-attr]
         if given is None:
             raise InputError(
@@ -89,7 +97,10 @@ class RegressorModule(ConformalModule):
             )
         if isinstance(given, tuple):
             return torch.as_tensor(given[0]), torch.as_tensor(given[1])
-        inputs, targets = zip(*(batch[:2] for batch in (DataLoader(given, 256) if isinstance(given, Dataset) else given)), strict=True)
+        inputs, targets = zip(
+            *(batch[:2] for batch in (DataLoader(given, 256) if isinstance(given, Dataset) else given)),
+            strict=True,
+        )
         return torch.cat(inputs), torch.cat(targets)
 
     def before_step(self) -> None:
@@ -98,7 +109,9 @@ class RegressorModule(ConformalModule):
             with torch.no_grad(), evaluating(self._stochastic):
                 outputs = self(self.trainer.precision_plugin.convert_input(inputs))
                 torch.clear_autocast_cache()  # or weights cast here under mixed precision would get no gradient
-                self.margin = kth_smallest(self.objective.scores(*self.objective.laid_out(outputs, targets)), rank).clamp_(min=0)[0]
+                self.margin = kth_smallest(
+                    self.objective.scores(*self.objective.laid_out(outputs, targets)), rank
+                ).clamp_(min=0)[0]
             self._terms["margin"].append(self.margin)
 
     def terms(self, outputs: Tensor, *targets: Tensor) -> dict[str, Tensor]:
@@ -113,6 +126,9 @@ class RegressorModule(ConformalModule):
             metrics["width"].update(lower, upper)
         if "sensitivity" in metrics:
             sign, threshold = self.objective.risk.sign, self.objective.threshold
-            skipped, failing = lower > threshold if sign > 0 else upper < threshold, sign * (threshold - measured) > 0
+            skipped, failing = (
+                lower > threshold if sign > 0 else upper < threshold,
+                sign * (threshold - measured) > 0,
+            )
             metrics["sensitivity"].update(skipped, failing)
             metrics["specificity"].update(skipped, failing)

@@ -39,7 +39,9 @@ class CrossEntropy(SetObjective):
         if targets.ndim == 2:
             smoothed = targets.to(outputs.dtype) * (1 - smoothing) + smoothing / 2
             return {"loss": functional.binary_cross_entropy_with_logits(outputs, smoothed)}
-        total = functional.cross_entropy(outputs, targets, ignore_index=UNLABELLED, reduction="sum", label_smoothing=smoothing)
+        total = functional.cross_entropy(
+            outputs, targets, ignore_index=UNLABELLED, reduction="sum", label_smoothing=smoothing
+        )
         return {"loss": total / (targets != UNLABELLED).sum().clamp(min=1)}
 
 
@@ -101,7 +103,11 @@ class ConformalTraining(SetObjective):
             loss_matrix=matrix,
             per_class=per_class,
         )
-        self.plain, self.weight, self.label_smoothing = CrossEntropy(label_smoothing), cross_entropy, label_smoothing
+        self.plain, self.weight, self.label_smoothing = (
+            CrossEntropy(label_smoothing),
+            cross_entropy,
+            label_smoothing,
+        )
 
     def terms(self, outputs: Tensor, targets: Tensor, *groups: Tensor) -> dict[str, Tensor]:
         if targets.ndim == 2:
@@ -120,7 +126,9 @@ class SetRiskTraining(SetObjective):
     """
 
     @checked
-    def __init__(self, risk: Risk, neighbours: PositiveInt, temperature: PositiveFloat, anchor: NonNegativeFloat) -> None:
+    def __init__(
+        self, risk: Risk, neighbours: PositiveInt, temperature: PositiveFloat, anchor: NonNegativeFloat
+    ) -> None:
         super().__init__()
         self.risk, self.neighbours, self.temperature, self.anchor = risk, neighbours, temperature, anchor
         self.plain = CrossEntropy()

@@ -58,7 +58,9 @@ def _train(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator[Net
     weights = sum(parameter.numel() for parameter in sample.parameters())
     units = sum(layer.out_features for layer in sample.modules() if isinstance(layer, nn.Linear))
     watched = data.objective.calibrates * (learner.watch if data.watched is None else len(data.watched))
-    floats = (rows + visited) * (shape.numel() + 2) + learner.members * (4 * weights + 2 * units * max(visited / steps, watched))
+    floats = (rows + visited) * (shape.numel() + 2) + learner.members * (
+        4 * weights + 2 * units * max(visited / steps, watched)
+    )
     stacks = math.ceil(len(sets) / max(1, learner.trainer.memory_mb * 2**20 // (4 * floats)))
     size = math.ceil(len(sets) / stacks)
     with progress_bar("Training", stacks * learner.epochs, "epoch") as bar:
@@ -72,8 +74,12 @@ class _Stack:
         examples, units = [data.examples() for data in sets], [learner.loss_units(data) for data in sets]
         self.counts = [len(targets) for _, targets in examples]
         self.visited = [learner.steps(count, learner.batch_size)[0] for count in self.counts]
-        self.batch = 8 * math.ceil(max(self.visited) / steps / 8)  # products are a fifth quicker on a multiple of 8
-        self.factories = [learner.factory(data, inputs.shape[1:]) for data, (inputs, _) in zip(sets, examples, strict=True)]
+        self.batch = 8 * math.ceil(
+            max(self.visited) / steps / 8
+        )  # products are a fifth quicker on a multiple of 8
+        self.factories = [
+            learner.factory(data, inputs.shape[1:]) for data, (inputs, _) in zip(sets, examples, strict=True)
+        ]
         self.members = [
             [learner.build(factory, data, member) for member in range(learner.members)]
             for data, factory in zip(sets, self.factories, strict=True)
@@ -96,8 +102,18 @@ class _Stack:
         most = self._watch(width) if self.objective.calibrates else 0
         self.objective.set_units(each([unit.origin for unit in units]), each([unit.unit for unit in units]))
         self.objective.to(self.device)
-        self.shift, self.stretch = (each([getattr(unit, name) for unit in units]).float().to(self.device) for name in ("shift", "stretch"))
-        towers = [[_layers(tower) for member in fold for tower in (member if isinstance(member, Towers) else [member])] for fold in self.members]
+        self.shift, self.stretch = (
+            each([getattr(unit, name) for unit in units]).float().to(self.device)
+            for name in ("shift", "stretch")
+        )
+        towers = [
+            [
+                _layers(tower)
+                for member in fold
+                for tower in (member if isinstance(member, Towers) else [member])
+            ]
+            for fold in self.members
+        ]
         activation = partial(learner.network).keywords["activation"]
         self.layers = StackedLayers(towers, activation, max(self.batch, most), self.device)
         rates = each([2 * learner.decay(data) for data in sets]).float().repeat_interleave(len(towers[0]), 0)
@@ -124,8 +140,13 @@ class _Stack:
         most = max(map(len, targets))
         self.watched_inputs = pad_sequence(inputs, batch_first=True).to(self.device)
         self.watched_targets = pad_sequence(targets, batch_first=True)[:, None, None].to(self.device)
-        self.padding = (torch.arange(most) >= torch.tensor(list(map(len, targets))).view(-1, 1, 1, 1)).to(self.device)
-        self.ranks, self.deepest = (most - torch.tensor(misses)).view(-1, 1, 1).to(self.device), max(max(misses), 0) + 1
+        self.padding = (torch.arange(most) >= torch.tensor(list(map(len, targets))).view(-1, 1, 1, 1)).to(
+            self.device
+        )
+        self.ranks, self.deepest = (
+            (most - torch.tensor(misses)).view(-1, 1, 1).to(self.device),
+            max(max(misses), 0) + 1,
+        )
         return most
 
     def _predict(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -137,14 +158,24 @@ class _Stack:
         """Each term's mean over the steps, and the margin's: (folds, members)."""
         ends = np.cumsum(np.add(self.counts, 1)) - 1
         folds = zip(self.sets, self.counts, self.visited, ends, strict=True)
-        rows = self._deal([end - count + epoch_order(data.seed, epoch, count, visited) for data, count, visited, end in folds], ends)
+        rows = self._deal(
+            [
+                end - count + epoch_order(data.seed, epoch, count, visited)
+                for data, count, visited, end in folds
+            ],
+            ends,
+        )
         table = self.table.index_select(0, rows.flatten().to(self.device)).view(*rows.shape, -1)
         objective, margin = self.objective, self.shift.new_zeros(len(self.sets), 1, 1)
         terms, margins = [], []
-        for inputs, measured, share in zip(table[..., :-1], table[:, :, None, None, :, -1], self.shares, strict=True):
+        for inputs, measured, share in zip(
+            table[..., :-1], table[:, :, None, None, :, -1], self.shares, strict=True
+        ):
             if objective.calibrates:
                 scores = objective.scores(self._predict(self.watched_inputs)[0], self.watched_targets)
-                margin = kth_smallest(scores.masked_fill_(self.padding, -math.inf), self.ranks, deepest=self.deepest).clamp_(min=0)
+                margin = kth_smallest(
+                    scores.masked_fill_(self.padding, -math.inf), self.ranks, deepest=self.deepest
+                ).clamp_(min=0)
                 margins.append(margin)
             predicted, hidden = self._predict(inputs)
             terms.append(objective.row_terms(predicted.requires_grad_(), measured, margin[..., None]))
@@ -154,7 +185,10 @@ class _Stack:
                 self.layers.decay(self.rates)
             optimizer.step()
         with torch.no_grad():
-            means = {name: (torch.stack([step[name] for step in terms]) * self.shares).sum((3, 4)).mean(0) for name in terms[0]}
+            means = {
+                name: (torch.stack([step[name] for step in terms]) * self.shares).sum((3, 4)).mean(0)
+                for name in terms[0]
+            }
         return means | ({"margin": torch.stack(margins).mean(0)[..., 0]} if margins else {})
 
     def fit(self, bar: tqdm) -> Iterator[Networks]:

@@ -29,7 +29,9 @@ def with_ones(inputs: Tensor, width: int) -> Tensor:
 class StackedLayers:
     """`towers[fold][network]` lists one network's linear layers. `flat` is what an optimizer steps."""
 
-    def __init__(self, towers: Sequence[Sequence[Sequence[nn.Linear]]], activation: str, rows: int, device: str) -> None:
+    def __init__(
+        self, towers: Sequence[Sequence[Sequence[nn.Linear]]], activation: str, rows: int, device: str
+    ) -> None:
         self.towers = [tower for fold in towers for tower in fold]
         self.folds, self.width = len(towers), max(tower[0].in_features for tower in self.towers)
         self.activate, self.carry_back = _ACTIVATIONS[activation]
@@ -39,14 +41,19 @@ class StackedLayers:
                 first[:, -1] = tower[0].bias
             parts = [torch.stack(firsts)]
             for layers in list(zip(*self.towers, strict=True))[1:]:
-                parts += [torch.stack([each.weight for each in layers]), torch.stack([each.bias[:, None] for each in layers])]
+                parts += [
+                    torch.stack([each.weight for each in layers]),
+                    torch.stack([each.bias[:, None] for each in layers]),
+                ]
         self.shapes = [part.shape for part in parts]
         self.flat = nn.Parameter(torch.cat([part.flatten() for part in parts]).to(device))
         self.flat.grad = torch.zeros_like(self.flat)
         self.weights, self.gradients = self._views(self.flat.detach()), self._views(self.flat.grad)
         # Fresh memory costs as much to touch as a product does to compute, so activations reuse these.
         self.units = [layer.out_features for layer in self.towers[0]]
-        self.scratch = [self.flat.new_empty(len(self.towers) * units * rows) for units in [*self.units, max(self.units)]]
+        self.scratch = [
+            self.flat.new_empty(len(self.towers) * units * rows) for units in [*self.units, max(self.units)]
+        ]
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         pieces = flat.split([shape.numel() for shape in self.shapes])
@@ -63,7 +70,9 @@ class StackedLayers:
         hidden = []
         for place, (weight, bias) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
             hidden.append(self.activate(values))
-            values = torch.baddbmm(bias, weight, hidden[-1], out=self._out(place, count, self.units[place], rows))
+            values = torch.baddbmm(
+                bias, weight, hidden[-1], out=self._out(place, count, self.units[place], rows)
+            )
         return values, hidden
 
     def backward(self, inputs: Tensor, hidden: list[Tensor], slope: Tensor) -> None:
@@ -74,7 +83,10 @@ class StackedLayers:
         """
         slope, gain = slope.reshape(len(self.towers), 1, -1), None
         for layer in reversed(range(len(hidden))):
-            weight, of_weight, of_bias = self.weights[2 * layer + 1], *self.gradients[2 * layer + 1 : 2 * layer + 3]
+            weight, of_weight, of_bias = (
+                self.weights[2 * layer + 1],
+                *self.gradients[2 * layer + 1 : 2 * layer + 3],
+            )
             torch.sum(slope, -1, keepdim=True, out=of_bias)
             torch.bmm(slope, hidden[layer].mT, out=of_weight)
             if gain is not None:
@@ -88,7 +100,11 @@ class StackedLayers:
             slope = self.carry_back(slope, hidden[layer])
         # BLAS is quicker with the long side last.
         first = torch.bmm(inputs.mT, slope.view(self.folds, -1, inputs.shape[1]).mT).mT
-        torch.mul(first, 1 if gain is None else gain.reshape(self.folds, -1, 1), out=self.gradients[0].view(first.shape))
+        torch.mul(
+            first,
+            1 if gain is None else gain.reshape(self.folds, -1, 1),
+            out=self.gradients[0].view(first.shape),
+        )
 
     def decay(self, rates: Tensor) -> None:
         """Add the gradient of `rates` / 2 times the squared weights, without the biases. One rate a network."""

@@ -25,7 +25,9 @@ class Trainer(Component):
             import pytorch_lightning as pl
 
             if unknown := self.arguments.keys() - inspect.signature(pl.Trainer).parameters.keys():
-                raise InputError(f"There is no setting 'trainer.{unknown.pop()}', here or in Lightning's Trainer.")
+                raise InputError(
+                    f"There is no setting 'trainer.{unknown.pop()}', here or in Lightning's Trainer."
+                )
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -41,7 +43,9 @@ class Trainer(Component):
         threads, repeatable = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
         torch.set_num_threads(self.threads or threads)
         if self.device == "cuda":
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # as PyTorch's notes on reproducibility ask
+            os.environ.setdefault(
+                "CUBLAS_WORKSPACE_CONFIG", ":4096:8"
+            )  # as PyTorch's notes on reproducibility ask
             torch.use_deterministic_algorithms(True, warn_only=True)
         try:
             yield

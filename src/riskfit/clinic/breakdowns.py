@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from riskfit.conformal.risk import Guarantee, allowed_misses
-from riskfit.data.cohort import Cohort
+from riskfit.clinic.cohort import Cohort
+from riskfit.conformal import Guarantee, allowed_misses
 from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
 from riskfit.models.predictor import Predictor
@@ -38,7 +38,7 @@ def worst_missed(plans: pd.DataFrame) -> tuple[float, int] | None:
     missed = plans[plans["failing"] & plans["skipped"]].sort_values("measured")
     if missed.empty:
         return None
-    return missed["measured"].iloc[0], int((missed["plan"] == missed["plan"].iloc[0]).sum())
+    return missed["measured"].iloc[0], int((missed["case"] == missed["case"].iloc[0]).sum())
 
 
 def tradeoff(plans: pd.DataFrame, threshold: float, confidence: float | None) -> pd.DataFrame:
@@ -60,7 +60,7 @@ def tradeoff(plans: pd.DataFrame, threshold: float, confidence: float | None) ->
 def drivers(cohort: Cohort, predictor: Predictor) -> pd.DataFrame:
     """By feature: the mean size of its contribution to the score, and the score's slope in it (0 for a category)."""
     scorer = predictor.scorer
-    inputs = scorer.encode(cohort.features[:: 1 + len(cohort.features) // _MOST_EXPLAINED])
+    inputs = scorer.encode(cohort.inputs[:: 1 + len(cohort.inputs) // _MOST_EXPLAINED])
     names, points, signs = scorer.contributions(inputs)
     slope = (points * signs).mean(axis=0) * np.isin(names, scorer.encoder.numeric)
     return pd.DataFrame({"size": np.abs(points).mean(axis=0), "slope": slope}, names).nlargest(12, "size")

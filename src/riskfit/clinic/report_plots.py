@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
-from riskfit.reports.breakdowns import Timeline
+from riskfit.clinic.breakdowns import Timeline
 from riskfit.reports.page import BLUE, GREY, ORANGE, RED, plot
 
 _OUTCOMES = [  # label, failing, skipped, style

@@ -1,15 +1,19 @@
 """The embedded dataset: a simulated cohort of the size and shape of the private one in He et al."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from pydantic import NonNegativeInt
 
+from riskfit.clinic.cohort import SIMULATED_ID
+from riskfit.clinic.simulation import Clinic
 from riskfit.component import Component
-from riskfit.data.clinic import Clinic
-from riskfit.data.cohort import SIMULATED_ID, Cohort
-from riskfit.tables import Table, assign_roles
+from riskfit.data.dataset import Dataset
+from riskfit.data.task import Columns, Reader
+from riskfit.errors import InputError
+from riskfit.tables import Table
 
 _PERIODS = [
     (394, 4, "2023-06-01", "2023-08-31"),
@@ -33,6 +37,11 @@ class SimulatedDataset(Component):
         frame.insert(0, "id", [f"{SIMULATED_ID}{number:04}" for number in frame.index + 1])
         return frame
 
-    def cohort(self, threshold: float) -> Cohort:
+    def load(self, task: Reader) -> Dataset:
+        if task.kind != "numbers":
+            raise InputError(
+                "This method predicts sets of classes, and the simulated cohort has no classes. Use dataset=toy, "
+                "fashion_mnist, table, arrays or scores, or a method that predicts intervals."
+            )
         table = Table.from_frame(self.frame(), Path("the simulated cohort"))
-        return Cohort.from_table(table, assign_roles(table, "gpr"), threshold)
+        return replace(task.from_table(table, Columns(target="gpr")), simulated=True)

@@ -6,23 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from riskfit.clinic.cohort import Cohort
 from riskfit.clinic.guards import column_guards
 from riskfit.clinic.machines import Machines
-from riskfit.clinic.model import Model
+from riskfit.clinic.model import Model, cutoff_of
 from riskfit.clinic.reference import Reference
+from riskfit.clinic.report import SavedModel, TriageReport
 from riskfit.clinic.rules import Rule
 from riskfit.clinic.units import scales_of
-from riskfit.data.cohort import Cohort
 from riskfit.data.dates import last_day, readable_dates
 from riskfit.data.grouping import lowest, lowest_rows
-from riskfit.experiment.intervals import Study, goal_of, study
+from riskfit.experiment.pipeline import study
 from riskfit.experiment.settings import Settings
 from riskfit.files import staged, write_json, write_text
-from riskfit.models.certificate import Certificate
-from riskfit.models.predictor import Predictor
 from riskfit.plans.measurement import one_measurement
 from riskfit.plans.table import definitions_of
-from riskfit.reports.triage import SavedModel, TriageReport
+from riskfit.reports.study import Study
 
 
 @dataclass(frozen=True)
@@ -40,52 +39,55 @@ class Fit:
 
 def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule]) -> Fit:
     definitions = definitions_of(cohort.table)
-    found = study(cohort, settings, extra=[np.arange(len(cohort.measured))])
-    (final,) = found.extra
-    certificate = Certificate.of(goal_of(settings), final.failing or 0, final.guarantee)
+    found = study(cohort, settings.model_copy(update={"refit": True}))
     machines = Machines.found(cohort.table, cohort.roles.machine)
     model = Model(
         target=cohort.roles.target,
         id_column=cohort.roles.id,
         several_rows=bool(np.bincount(cohort.plans).max() > 1),
-        certificate=certificate,
         always_measure=rules,
         guards=column_guards(cohort.table, cohort.roles, rules, cohort.fingerprint),
         machines=machines,
         measurement=asdict(one_measurement(cohort.table, cohort.roles.target)),
-        scales=scales_of(dict(zip(cohort.features.numeric, cohort.features.numbers.T, strict=True))),
+        scales=scales_of(dict(zip(cohort.inputs.numeric, cohort.inputs.numbers.T, strict=True))),
         fitted_on=date.today(),
         definitions=definitions,
         data_fingerprint=cohort.fingerprint,
-        predictor=final.predictor,
-        reference=_reference(cohort, final.predictor, found, machines),
+        predictor=found.predictor,
+        reference=_reference(cohort, found, machines),
     )
-    fewest = min(fold.failing or 0 for fold in found.folds)
+    fewest = min(test.certificate.count for test in found.evaluation.tests)
     saved = SavedModel(
         model.fingerprint,
         model.fitted_on.isoformat(),
+        model.cutoff,
         [str(rule) for rule in rules if cohort.table.has(rule.column)],
         fewest,
     )
     return Fit(
         model,
-        TriageReport(cohort, found.evaluation, final.predictor, certificate, certificate.statement(), saved),
+        TriageReport(found, saved),
     )
 
 
-def _reference(cohort: Cohort, predictor: Predictor, found: Study, machines: Machines | None) -> Reference:
-    tested = found.evaluation.plans
-    unseen = tested["score"].where(tested["free"], -np.inf).groupby(tested["plan"]).median()
-    own = predictor.assess(cohort.features)
-    scores = np.where(own.doubted | cohort.always_measured, -np.inf, own.predicted)
+def _reference(cohort: Cohort, found: Study, machines: Machines | None) -> Reference:
+    tested, predictor = found.evaluation.tested, found.predictor
+    lines = (
+        tested["score"]
+        .where(tested["free"], -np.inf)
+        .groupby([cohort.plans[tested["row"]], tested["repeat"]])
+    )
+    unseen = lines.min().groupby(level=0).median()
+    own = predictor.assess(cohort.inputs)
+    scores = np.where(own.doubted | cohort.withheld, -np.inf, own.predicted)
     rows = lowest_rows(own.predicted, cohort.plans)[unseen.index]
     dates = readable_dates(cohort.table, cohort.roles.date, cohort.day_first)
     return Reference.of(
         scores=lowest(scores, cohort.plans)[rows],
         unseen_scores=unseen.to_numpy(),
-        cutoff=predictor.cutoff,
-        measured=lowest(cohort.measured, cohort.plans)[rows],
-        features=dict(zip(cohort.features.numeric, cohort.features.numbers[rows].T, strict=True)),
+        cutoff=cutoff_of(predictor),
+        measured=lowest(cohort.targets, cohort.plans)[rows],
+        features=dict(zip(cohort.inputs.numeric, cohort.inputs.numbers[rows].T, strict=True)),
         last_date=None if dates is None else last_day(dates),
         machines=machines.of(cohort.table)[rows] if machines else None,
     )

@@ -1,51 +1,57 @@
 """The terminal summary and the HTML report of a triage method, for `train` and `fit` alike."""
 
 import math
-import textwrap
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 from tabulate import tabulate
 
-from riskfit.data.cohort import Cohort
-from riskfit.metrics.evaluation import Evaluation
+from riskfit.clinic import breakdowns, report_plots
+from riskfit.clinic.cohort import Cohort
 from riskfit.models.certificate import Certificate
-from riskfit.models.predictor import Predictor
-from riskfit.reports import breakdowns, triage_plots
+from riskfit.models.fitted import Networks
+from riskfit.reports.intervals import headline
 from riskfit.reports.page import render
+from riskfit.reports.study import Study, paragraphs
 
-_SHOWN = ("sensitivity", "specificity", "reduction", "coverage", "coverage_failing", "width")
+_TEMPLATE = Path(__file__).with_name("templates") / "triage.html"
 
 
 @dataclass(frozen=True)
 class SavedModel:
     fingerprint: str
     date: str
+    cutoff: float
     always_measure: list[str]
     failing_per_fold: int  # the fewest that a cross-validated model calibrated on
 
 
 @dataclass(frozen=True)
 class TriageReport:
-    cohort: Cohort
-    evaluation: Evaluation
-    predictor: Predictor  # the saved one, or else one fold's
-    certificate: Certificate
-    verdict: str
+    study: Study
     saved: SavedModel | None = None
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.study.evaluation.dataset
+
+    @property
+    def certificate(self) -> Certificate:
+        """The saved model's, or else the weakest fold's."""
+        return self.study.predictor.certificate if self.saved else self.study.certificate
+
+    @property
+    def verdict(self) -> str:
+        return self.certificate.statement("plan") if self.saved else self.study.verdict
 
     def metrics(self) -> dict[str, float | bool | None]:
         promised = {"miss_bound": self.certificate.miss_bound, "certified": self.certificate.certified}
-        return {**self.evaluation.figures, **promised}
+        return {**self.study.evaluation.figures, **promised}
 
     def text(self) -> str:
-        figures = self.evaluation.figures
-        rows = [
-            [name, *(_figure(figures.get(key)) for key in (name, f"{name}_sd", f"retrospective_{name}"))]
-            for name in _SHOWN
-        ]
-        table = tabulate(rows, ["metric", "mean", "sd", "retrospective"], disable_numparse=True)
+        table = tabulate(headline(self.study), "firstrow", disable_numparse=True)
         limits = (
             "Not guaranteed: how badly a missed plan fails, any one machine's share, or anything once plans or "
             "machines change."
@@ -56,15 +62,17 @@ class TriageReport:
             closing = [self.verdict, limits] if self.certificate.miss_bound else [self.verdict]
         return "\n\n".join(
             [
-                f"{textwrap.fill(self.cohort.describe(), 110)}\n{self.cohort.roles.describe()}",
+                f"{paragraphs(self.cohort.describe())}\n{self.cohort.roles.describe()}",
                 *([] if self.saved else [table]),
-                "\n".join(textwrap.fill(line, 110) for line in closing),
+                paragraphs(*closing),
             ]
         )
 
     @cached_property
     def tradeoff(self) -> pd.DataFrame:
-        return breakdowns.tradeoff(self.evaluation.plans, self.cohort.threshold, self.certificate.confidence)
+        return breakdowns.tradeoff(
+            self.study.evaluation.tested, self.cohort.threshold, self.certificate.confidence
+        )
 
     @property
     def folds_too_small(self) -> bool:
@@ -75,36 +83,35 @@ class TriageReport:
     def savings(self) -> str:
         if self.saved and not self.certificate.certified:
             return "This model saves no measurements: it is not certified, so it sends every plan to measurement."
-        saved = self.evaluation.figures["reduction"]
+        saved = self.study.evaluation.figures["reduction"]
         if self.folds_too_small:
             saved = self.tradeoff["saved"][self.tradeoff["alpha"] <= self.certificate.alpha].max()
         subject = "This model" if self.saved else "This method"
         return f"{subject} saves about {100 * saved:.0f} of every 100 measurements, before spot checks."
 
     def html(self) -> str:
-        cohort, plans = self.cohort, self.evaluation.plans
+        cohort, plans = self.cohort, self.study.evaluation.tested
+        predictor = self.study.predictor
         timeline = breakdowns.Timeline.of(cohort, plans)
-        cutoff = self.predictor.cutoff if self.saved else float(plans["cutoff"].median())
+        cutoff = self.saved.cutoff if self.saved else float(plans["cutoff"].median())
         return render(
-            "triage.html",
+            _TEMPLATE,
             report=self,
             cohort=cohort,
-            figures=self.evaluation.figures,
+            figures=self.study.evaluation.figures,
             repeats=plans["repeat"].nunique(),
             cutoff=cutoff if math.isfinite(cutoff) else None,
-            scores=triage_plots.scores(plans, cohort.threshold, cutoff),
-            tradeoff=triage_plots.tradeoff(self.tradeoff, self.certificate.alpha)
+            scores=report_plots.scores(plans, cohort.threshold, cutoff),
+            tradeoff=report_plots.tradeoff(self.tradeoff, self.certificate.alpha)
             if len(self.tradeoff)
             else None,
             severity=breakdowns.severity(plans, cohort.threshold),
             worst_missed=breakdowns.worst_missed(plans),
-            drivers=triage_plots.drivers(breakdowns.drivers(cohort, self.predictor)),
+            drivers=report_plots.drivers(breakdowns.drivers(cohort, predictor))
+            if isinstance(predictor.scorer.model, Networks)
+            else None,
             timeline=timeline,
-            over_time=triage_plots.over_time(timeline, cohort.threshold),
+            over_time=report_plots.over_time(timeline, cohort.threshold),
             periods=breakdowns.by(timeline.plans, timeline.periods()),
             places={name: breakdowns.by_column(cohort, plans, name) for name in cohort.roles.breakdown},
         )
-
-
-def _figure(value: float | None) -> str:
-    return "" if value is None else "n/a" if math.isnan(value) else f"{value:.3f}"
