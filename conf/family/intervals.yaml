@@ -2,5 +2,5 @@
 # The methods that predict a number.
 defaults:
   - common
-  - optional /preset@_global_: ${task}/intervals
-  - optional /preset@_mlp: ${task}/intervals_${network}
+  - optional /preset/training: ${task}_intervals
+  - optional /preset/network: ${task}_intervals_${network}

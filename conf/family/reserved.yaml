@@ -3,8 +3,8 @@
 defaults:
   - common
   - _self_
-  - optional /preset@_global_: ${task}/reserved
-  - optional /preset@_mlp: ${task}/reserved_${network}
+  - optional /preset/training: ${task}_reserved
+  - optional /preset/network: ${task}_reserved_${network}
 
 method:
   controls: skips

@@ -3,7 +3,7 @@
 defaults:
   - common
   - _self_
-  - optional /preset@_mlp: sets_${network}
+  - optional /preset/network: sets_${network}
   - override /dataset: toy
   - override /task: classification
   - override /risk: miscoverage

@@ -3,7 +3,7 @@
 defaults:
   - /family/intervals
   - _self_
-  - optional /preset@_last: ${task}/crc
+  - optional /preset/objective: ${task}_crc
 
 method:
   controls: skips

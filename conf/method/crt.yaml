@@ -3,7 +3,7 @@
 defaults:
   - /family/reserved
   - _self_
-  - optional /preset@_last: ${task}/crt
+  - optional /preset/objective: ${task}_crt
 
 method:
   objective:

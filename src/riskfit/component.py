@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -31,9 +32,17 @@ class Component(BaseModel):
     )
 
 
+def unwrapped(factory: Callable[..., Any]) -> partial[Any]:
+    """To read a factory's `func` and `keywords` from, through any layers of `partial`."""
+    if not isinstance(factory, partial):
+        return partial(factory)
+    inner = unwrapped(factory.func)
+    return partial(inner.func, *inner.args, *factory.args, **inner.keywords | factory.keywords)
+
+
 def offer(factory: Callable[..., Any], key: str, **offered: Any) -> Any:
     """Call the factory that the config names at `key`, with whichever of `offered` it has arguments for."""
-    asked = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
+    asked = inspect.signature(factory).parameters.keys() - unwrapped(factory).keywords.keys()
     try:
         return factory(**{name: value for name, value in offered.items() if name in asked})
     except ValidationError as error:

@@ -41,7 +41,6 @@ class Cohort(Dataset):
         *,
         unbiased: np.ndarray | bool = True,
         always_measured: np.ndarray | bool = False,
-        keep_patchy: bool = False,
         given: bool = False,
         day_first: bool | None = None,
     ) -> "Cohort":
@@ -54,7 +53,7 @@ class Cohort(Dataset):
                 f"{table.path}: column '{roles.target}' is empty. Name the measured passing rate."
             )
         one_measurement(table, roles.target)
-        roles = screened(table, roles, measured, threshold, keep_patchy)
+        roles = screened(table, roles, measured, threshold)
         table = table.take(kept)
         features = Features.read(table, roles.numeric, roles.categorical, strict=True)
         digests = features.digests()

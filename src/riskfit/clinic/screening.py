@@ -34,7 +34,7 @@ _CHANCE = 0.001  # that a check stops a table of which no column has to do with 
 _FEW_NUMBERS = 12
 
 
-def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float, keep_patchy: bool) -> Roles:
+def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float) -> Roles:
     """`roles` without the features that are identifiers, results or too often blank.
 
     Args:
@@ -53,7 +53,7 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float,
     doubtful = [name for name in unnamed if normal_name(name) not in _COMPUTED and name not in machine]
     numeric = [name for name in doubtful if name in roles.numeric]
 
-    aside = {} if keep_patchy else _patchy(known, roles, unnamed)
+    aside = _patchy(known, roles, unnamed)
     aside |= {name: kinds.IDENTIFIER for name in numeric if _is_identifier(known.numbers(name, strict=False))}
     later = _blank_with_result(table, roles, kept, [*doubtful, *roles.guards])
     aside |= dict.fromkeys(later, "blank just where the result is")

@@ -9,7 +9,7 @@ def implied(overrides: Sequence[str]) -> list[str]:
     choices = {}
     if given.get("task") in ("classification", "multilabel") and "experiment" not in given:
         choices["method"] = "thr"
-    if given.get("dataset") == "scores" or "dataset.predicted" in given:
+    if given.get("dataset") == "scores" or given.get("dataset.predicted", "null") != "null":
         choices["learner"] = "given"
     if "method.learner.estimator._target_" in given:
         choices["learner"] = "sklearn"

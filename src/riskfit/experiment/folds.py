@@ -92,7 +92,7 @@ def divide(dataset: Dataset, settings: Settings, risk: Risk, fold: Fold, rng: np
     for part in found:
         if trains and len(np.unique(dataset.units[part.train])) < _FEWEST_ROWS:
             raise InputError(
-                f"Of the {len(dataset):,} rows of {dataset.title}, too few distinct ones are left to train on. Give more, "
-                "and check the threshold and that the features and IDs tell rows apart."
+                f"Of the {len(dataset):,} rows of {dataset.title}, too few distinct ones are left to train on. "
+                "Give more, and check the threshold and that the features and IDs tell rows apart."
             )
     return found

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from riskfit import conformal
-from riskfit.component import offer
+from riskfit.component import offer, unwrapped
 from riskfit.data.dataset import Dataset
 from riskfit.errors import InputError
 from riskfit.experiment.settings import Settings
@@ -34,7 +34,7 @@ def task_of(settings: Settings) -> Task:
     if (task.kind == "numbers") != isinstance(settings.method.score, Interval):
         if task.kind == "numbers":
             raise InputError(
-                "This method predicts sets of classes. Use task=classification or multilabel, or method=cp, cqr or certified."
+                "This method predicts sets of classes. Use task=classification or multilabel, or method=cp or cqr."
             )
         raise InputError(
             "This method predicts a number. Use task=regression or qa, or method=thr, aps, raps, conftr or crt."
@@ -44,7 +44,7 @@ def task_of(settings: Settings) -> Task:
 
 def takes_risk(settings: Settings, task: Task) -> bool:
     """Whether the config's `risk` is of the kind that the method controls."""
-    of_skips = getattr(partial(settings.risk).func, "of_skips", True) if callable(settings.risk) else True
+    of_skips = getattr(unwrapped(settings.risk).func, "of_skips", True) if callable(settings.risk) else True
     controls = settings.method.controls if task.kind == "numbers" else "coverage"
     return controls in ("any", "skips" if of_skips else "coverage")
 
@@ -60,7 +60,7 @@ def risk_of(settings: Settings, task: Task) -> Risk:
         risk = _built(settings, "risk", **level)
     elif task.kind == "numbers" and settings.method.controls == "skips":
         raise InputError(
-            "This method bounds a risk of skipping rows. Use risk=among_failing, severity or among_skipped, or method=cp."
+            "This method bounds a risk of skips. Use risk=among_failing, severity or among_skipped, or method=cp."
         )
     else:
         risk = Miscoverage(**level)

@@ -43,7 +43,8 @@ def figures(trained: Trained, rows: np.ndarray, settings: Settings, task: Task) 
     found = {f"tuning_{name}": value for name, value in found.items()}
     if settings.optimized_metric and settings.optimized_metric not in found:
         raise InputError(
-            f"optimized_metric={settings.optimized_metric} is no tuning metric of this run. Choose from: {', '.join(found)}."
+            f"optimized_metric={settings.optimized_metric} is no tuning metric of this run. "
+            f"Choose from: {', '.join(found)}."
         )
     return found
 

@@ -1,8 +1,8 @@
 """Which settings change nothing in a run, so that typing one is refused and never ignored."""
 
-from functools import partial
 
 from riskfit import conformal
+from riskfit.component import unwrapped
 from riskfit.experiment import parts
 from riskfit.experiment.settings import Settings
 from riskfit.models.networks import mlp
@@ -16,7 +16,7 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     def unless(used: object, why: str, *keys: str) -> None:
         found.update({} if used else dict.fromkeys(keys, why))
 
-    numbers, objective = task.kind == "numbers", partial(method.objective).func
+    numbers, objective = task.kind == "numbers", unwrapped(method.objective).func
     unless(
         numbers,
         "sets of classes have no threshold",
@@ -63,7 +63,7 @@ def unused_keys(settings: Settings) -> dict[str, str]:
         "dataset.unlabelled",
     )
 
-    options = partial(method.network).keywords if partial(method.network).func is mlp else {}
+    options = unwrapped(method.network).keywords if unwrapped(method.network).func is mlp else {}
     unless(
         options.get("hidden") is None,
         "method.network.hidden gives the widths",

@@ -30,6 +30,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
+from riskfit.experiment.defaults import implied
 from riskfit.jobs import flags, private
 from riskfit.jobs.overrides import as_text, covers, for_shell, hide_password, key_of, repair
 
@@ -142,7 +143,7 @@ class Command:
 
     def _completed(self, overrides: list[str]) -> list[str]:
         """What Hydra is given for these typed overrides."""
-        return overrides
+        return implied(overrides)
 
     def load(self, overrides: list[str], mode: RunMode) -> tuple[DictConfig, list[str]]:
         """Compose without the overrides whose keys this config lacks, and return those keys too."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.metadata
-import inspect
 import logging
 import math
 import os
@@ -131,15 +130,8 @@ def build(record: Record, folder: Path | None = None) -> tuple[Any, dict[str, st
     from riskfit.experiment.settings import build_settings
 
     config = OmegaConf.create(record.config | {"tracking": None})
-    if "folder" in inspect.signature(build_settings).parameters:
-        settings: Any = build_settings(config, folder=folder, resume=record.attempts > 1)  # type: ignore[call-arg]
-    else:
-        settings = build_settings(
-            OmegaConf.masked_copy(
-                config, [k for k in config if k not in ("optimized_metric", "tuning_share")]
-            )
-        )  # type: ignore[misc]
-    unused = getattr(settings, "unused", dict)()
+    settings = build_settings(config, folder, record.attempts > 1, record.choices.get("method", ""))
+    unused = settings.unused()
     typed = map(key_of, record.overrides)
     return settings, {key: why for key in typed for name, why in unused.items() if covers(name, key)}
 

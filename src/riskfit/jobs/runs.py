@@ -218,10 +218,12 @@ def write_results(folder: Path, result: "Result") -> Model | None:
     write_text(folder / REPORT, result.report)
     write_text(folder / SUMMARY, result.summary + "\n")
     write_json(folder / METRICS, result.metrics)
-    if (predictor := getattr(result, "predictor", None)) is None:
+    if (predictor := result.predictor) is None:
         return None
-    predictor.save(folder / MODEL)
-    if not (folder / MODEL).is_dir():  # it has said why
+    try:
+        predictor.save(folder / MODEL)
+    except InputError as error:
+        log.warning("warning: %s The run's results stand, but riskfit predict cannot use it.", error)
         return None
     return Model(columns=predictor.columns, shape=predictor.shape, id_column=predictor.id_column)
 

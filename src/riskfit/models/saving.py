@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from riskfit import conformal
-from riskfit.component import Component
+from riskfit.component import Component, unwrapped
 from riskfit.data.preprocessing import Encoder
 from riskfit.errors import InputError
 from riskfit.files import staged, write_json
@@ -140,7 +140,7 @@ class Archive:
         return known(**values | ({"shape": tuple(values["shape"])} if known is Predictor else {}))
 
     def _pack_networks(self, model: fitted.Networks) -> dict[str, Any]:
-        factory = partial(model.factory or type(model.members[0]))
+        factory = unwrapped(model.factory or type(model.members[0]))
         name = next((name for name, known in _NETWORKS.items() if known is factory.func), None)
         card = {
             "kind": "networks",

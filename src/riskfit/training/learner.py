@@ -147,7 +147,8 @@ class Existing(Learner):
         wanted = len(dataset.classes) if dataset.classes else data.objective.outputs
         if data.encoder and len(data.encoder.kept) != wanted:
             raise InputError(
-                f"This method needs {wanted} column(s) in dataset.predicted: the prediction, its low and high quantile, or a probability a class."
+                f"This method needs {wanted} column(s) in dataset.predicted: the prediction, "
+                "its low and high quantile, or a probability a class."
             )
         if data.encoder and dataset.classes and not data.multilabel:
             as_probabilities(encode(data.encoder, dataset.inputs), "dataset.predicted")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import MeanMetric, MetricCollection
 
-from riskfit.component import offer
+from riskfit.component import offer, unwrapped
 
 
 class ConformalModule(pl.LightningModule):
@@ -122,7 +122,7 @@ class ConformalModule(pl.LightningModule):
         # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
         unfused = (
             {"fused": None}
-            if self.trainer.precision != "32-true" and partial(self.make_optimizer).keywords.get("fused")
+            if self.trainer.precision != "32-true" and unwrapped(self.make_optimizer).keywords.get("fused")
             else {}
         )
         optimizer = offer(partial(self.make_optimizer, parameters, **unfused), "method.optimizer")

@@ -14,7 +14,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from riskfit.component import Component, Share, offer
+from riskfit.component import Component, Share, offer, unwrapped
 from riskfit.data.augmentation import Augmentation
 from riskfit.errors import InputError
 from riskfit.models import networks
@@ -121,7 +121,7 @@ class NetworkLearner(Learner):
 
     def can_stack(self, data: TrainingSet) -> bool:
         """Whether nothing is asked for that only Lightning, or only a network on its own, can do."""
-        network, objective = partial(self.network), data.objective
+        network, objective = unwrapped(self.network), data.objective
         options = network.keywords
         return (
             network.func is networks.mlp
@@ -134,7 +134,7 @@ class NetworkLearner(Learner):
             and isinstance(objective, RegressionObjective)
             and type(objective).terms is RegressionObjective.terms
             and not objective.state_dict()
-            and partial(self.optimizer).func in _ELEMENTWISE
+            and unwrapped(self.optimizer).func in _ELEMENTWISE
             and not (
                 self.trainer.arguments or self.callbacks or self.ckpt_path or self.weights or self.validates
             )
@@ -147,7 +147,7 @@ class NetworkLearner(Learner):
         watching = any(
             str(getattr(callback, "monitor", "")).startswith("val") for callback in self.callbacks.values()
         )
-        plateau = partial(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
+        plateau = unwrapped(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
         return bool(
             self.validation_share
             or watching
@@ -198,7 +198,7 @@ class NetworkLearner(Learner):
             return partial(schedules.drops, epochs=epochs, shares=self.rate_drops)
         asks = (
             "epochs" in inspect.signature(self.scheduler).parameters
-            and partial(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+            and unwrapped(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
         )
         return partial(self.scheduler, epochs=epochs) if asks else self.scheduler
 
@@ -206,7 +206,7 @@ class NetworkLearner(Learner):
         """The network, given whichever of `shape`, `outputs` and `classes` it asks for."""
         outputs = len(data.dataset.classes) if data.dataset.classes else data.objective.outputs
         offered = {"shape": tuple(shape), "outputs": outputs, "classes": outputs}
-        asked = inspect.signature(self.network).parameters.keys() - partial(self.network).keywords.keys()
+        asked = inspect.signature(self.network).parameters.keys() - unwrapped(self.network).keywords.keys()
         return partial(self.network, **{name: value for name, value in offered.items() if name in asked})
 
     def build(self, factory: partial[nn.Module], data: TrainingSet, member: int) -> nn.Module:
@@ -251,7 +251,9 @@ class NetworkLearner(Learner):
         link: Link = "sigmoid" if data.multilabel else "softmax" if data.dataset.classes else "identity"
         if margins is not None:
             margins = margins.double().view(-1, 1) * self.loss_units(data).unit
-        if factory.func is networks.mlp and link == "identity":  # small enough to be exact at no cost
+        if (
+            unwrapped(factory).func is networks.mlp and link == "identity"
+        ):  # small enough to be exact at no cost
             return Networks([member.cpu().double() for member in members], link, factory, "cpu", margins)
         return Networks(
             [member.cpu().float() for member in members], link, factory, self.trainer.device, margins

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from riskfit.component import offer
+from riskfit.component import offer, unwrapped
 from riskfit.conformal.rank import kth_smallest
 from riskfit.models.fitted import Networks
 from riskfit.models.networks import Towers
@@ -39,7 +39,7 @@ def train_stacks(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterat
         return _train(learner, sets)
     sources = [(data.dataset.fingerprint, data.drawn, data.encoder, data.seed, data.first) for data in sets]
     settings = learner.model_copy(update={"folder": None, "resume": False})
-    key = joblib.hash((sources, repr(settings))), MeanSquaredError.loss, partial(learner.scheduler).func
+    key = joblib.hash((sources, repr(settings))), MeanSquaredError.loss, unwrapped(learner.scheduler).func
     if key in recent:
         for point in recent[key][1]:
             report_epoch(*point)
@@ -114,7 +114,7 @@ class _Stack:
             ]
             for fold in self.members
         ]
-        activation = partial(learner.network).keywords["activation"]
+        activation = unwrapped(learner.network).keywords["activation"]
         self.layers = StackedLayers(towers, activation, max(self.batch, most), self.device)
         rates = each([2 * learner.decay(data) for data in sets]).float().repeat_interleave(len(towers[0]), 0)
         self.rates = rates[..., 0].to(self.device)
