@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riskfit.clinic.units import other_scale, scales_of
-from riskfit.clinic.simulation import Clinic
 from riskfit.clinic.cohort import Cohort
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.units import other_scale, scales_of
 from riskfit.errors import InputError
 from riskfit.tables import Table, assign_roles
 

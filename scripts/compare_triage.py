@@ -14,13 +14,13 @@ import torch
 from crepes import WrapClassifier, WrapRegressor
 from mapie.regression import SplitConformalRegressor
 from mapie.risk_control import BinaryClassificationController
+from riskfit.experiment.intervals import study
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import train_test_split
 from tabulate import tabulate
 
 from riskfit.data.preprocessing import Preprocessing
-from riskfit.experiment.intervals import study
 from riskfit.experiment.settings import compose_settings
 from riskfit.metrics.triage import decision_figures
 

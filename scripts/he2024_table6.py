@@ -11,13 +11,13 @@ import sys
 import numpy as np
 import pandas as pd
 import torch
+from riskfit.experiment.intervals import study
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import ElasticNetCV, LassoCV
 from tabulate import tabulate
 
 from riskfit.clinic.cohort import Cohort
 from riskfit.errors import InputError
-from riskfit.experiment.intervals import study
 from riskfit.experiment.settings import compose_settings
 from riskfit.metrics.triage import decision_figures
 

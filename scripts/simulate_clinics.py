@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from riskfit.clinic.audit import Audit, audit
+from riskfit.clinic.cohort import Cohort
+from riskfit.clinic.fit import fit_model
 from riskfit.clinic.judge import Verdicts
 from riskfit.clinic.ledger import Ledger
 from riskfit.clinic.model import Model
 from riskfit.clinic.results import Results
 from riskfit.clinic.sampling import History, spot_checks
 from riskfit.clinic.simulation import Clinic
-from riskfit.clinic.cohort import Cohort
-from riskfit.clinic.fit import fit_model
 from riskfit.experiment.settings import Settings, compose_settings
 from riskfit.tables import Table, assign_roles
 

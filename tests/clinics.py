@@ -1,12 +1,14 @@
 """Simulated clinics and small settings, for the tests of the interval methods and the clinic's commands."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from riskfit.clinic.simulation import Clinic
 from riskfit.clinic.cohort import Cohort
-from riskfit.experiment.intervals import recipe_of
+from riskfit.clinic.simulation import Clinic
+from riskfit.data.splits import Fold
+from riskfit.experiment import fitting, folds, parts
 from riskfit.experiment.settings import compose_settings
 from riskfit.tables import Table, assign_roles
 
@@ -33,5 +35,15 @@ def cohort_of(frame, **options):
     return Cohort.from_table(table, assign_roles(table, "gpr"), 95, **options)
 
 
-def fit_on(cohort, row_sets, settings):
-    return settings.method.fit(cohort, row_sets, recipe_of(settings), settings.trainer, settings.seed)
+def fit_on(dataset, row_sets, settings):
+    """For each set of rows, the `fold` that they were divided into and the `predictor` that was fitted to it."""
+    risk = parts.risk_of(settings, parts.task_of(settings))
+    rngs = np.random.default_rng(settings.seed).spawn(len(row_sets))
+    divided = [
+        folds.divide(dataset, settings, risk, Fold(rows), rng)
+        for rows, rng in zip(row_sets, rngs, strict=True)
+    ]
+    return [
+        SimpleNamespace(fold=trained.fold, predictor=settings.method.calibrator.calibrate(trained))
+        for trained in fitting.fit(dataset, divided, settings)
+    ]

@@ -10,10 +10,10 @@ import torch
 from benchmarks import torchcp_peer
 from benchmarks.harness import Job
 from mapie.classification import SplitConformalClassifier
+from riskfit.models.classifiers import mlp
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from riskfit.conformal import APS, RAPS, CheapQuantile, ConfTrLoss, SortingQuantile, Thr, calibrate_sets
-from riskfit.models.classifiers import mlp
 
 torchcp_peer.make_importable()
 

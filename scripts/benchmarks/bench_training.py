@@ -12,8 +12,8 @@ import torch
 from benchmarks.harness import Job
 from benchmarks.plain import Plain, with_lightning, with_pytorch
 from clinics import METHODS, cohort_of, fit_on, plans, settings_for
-
 from riskfit.experiment.intervals import goal_of
+
 from riskfit.training import stacking
 
 PAPERS_FEATURES = "AAJA EM gantryvel BI maxAP_v MAXJ maxRegs MCS minAP_v MFAS2 MUCP uniaccMLC".split()  # noqa: SIM905

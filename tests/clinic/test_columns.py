@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from clinics import plans, table_of
 
-from riskfit.clinic.machines import Machines
-from riskfit.clinic.rules import Rule, rules_of
-from riskfit.clinic.units import other_scale, scales_of
-from riskfit.clinic.simulation import Clinic
 from riskfit.clinic.cohort import Cohort
-from riskfit.data.grouping import codes_of
+from riskfit.clinic.machines import Machines
 from riskfit.clinic.plan_ids import plan_labels, row_ids
+from riskfit.clinic.rules import Rule, rules_of
+from riskfit.clinic.simulation import Clinic
+from riskfit.clinic.units import other_scale, scales_of
+from riskfit.data.grouping import codes_of
 from riskfit.errors import InputError
 from riskfit.tables import assign_roles, read_table
 
@@ -62,7 +62,7 @@ def test_chance_stops_no_small_table():
 
 def test_known_kinds_and_riskfits_features_may_predict_well():
     frame = LOG.assign(MCS=LOG.gpr / 200, machine=np.where(FAILS, "old", "new"))
-    assert cohort(frame).features.categorical == ["machine"]
+    assert cohort(frame).inputs.categorical == ["machine"]
 
 
 def test_simulated_clinics_fit_unasked():

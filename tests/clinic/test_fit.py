@@ -102,7 +102,7 @@ def test_only_plans_from_before_triage_and_spot_checks_calibrate(fit, tmp_path, 
         frame[["id"]].assign(spot_check=spotted)[since].to_csv(tmp_path / "lists/old.csv", index=False)
         done = fit(frame, "--triage-since", "2025-06-01", "--worklists", "lists")
     assert done.returncode == 0, done.stderr
-    assert certificate(tmp_path).failing == ((frame.gpr < 95) & (~since | spotted)).sum()
+    assert certificate(tmp_path).count == ((frame.gpr < 95) & (~since | spotted)).sum()
 
 
 @pytest.mark.parametrize("merged", [False, True])
@@ -113,7 +113,7 @@ def test_beams_of_one_plan_count_once(fit, tmp_path, merged):
     assert (
         fit(frame.assign(id=frame.id.mask(merged & frame.id.duplicated())), "--all-measured").returncode == 0
     )
-    assert (certificate(tmp_path).failing, certificate(tmp_path).certified) == (3, False)
+    assert (certificate(tmp_path).count, certificate(tmp_path).certified) == (3, False)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_beams_of_one_plan_count_once(fit, tmp_path, merged):
         ({}, ["--threshold", "0.95"], "threshold"),
         ({}, ["--always-measure", "trial=yes"], "no column 'trial'"),
         ({}, ["--always-measure", "id=7"], "nothing about one person or plan"),
-        ({"gpr": 80}, [], "Too few distinct plans"),
+        ({"gpr": 80}, [], "too few distinct ones"),
     ],
 )
 def test_bad_input_writes_nothing(fit, tmp_path, change, flags, message):

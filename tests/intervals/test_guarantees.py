@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import torch
 from clinics import METHODS, QUICK, cohort_of, fit_on, plans, settings_for
+from riskfit.experiment.intervals import run
 
 from riskfit import conformal
 from riskfit.data.grouping import lowest
-from riskfit.experiment.intervals import run
 from riskfit.models.calibrators import Goal, Quantiles, Residuals, RiskControl, Samples
 
 TINY = ["epochs=2", "members=1", "method.network.units=4"]
@@ -167,9 +167,7 @@ def test_a_plan_that_ties_with_the_cut_off_is_measured_in_any_batch():
     (fitted,) = fit_on(cohort, [np.arange(300)], settings_for(*QUICK))
     rows = fitted.parts.calibration
     alone = [fitted.predictor.assess(cohort.inputs[[row]]).clears[0] for row in rows]
-    assert (
-        sum(alone) == fitted.predictor.assess(cohort.inputs).clears[rows].sum() == fitted.guarantee.misses
-    )
+    assert sum(alone) == fitted.predictor.assess(cohort.inputs).clears[rows].sum() == fitted.guarantee.misses
 
 
 def test_biased_rows_only_train():

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from clinics import cohort_of, fit_on, plans, settings_for
-
 from riskfit.experiment.intervals import recipe_of, run
 from riskfit.models.stack import initial_weights
-from riskfit.training import stacking
 from riskfit.training.batches import Problem, Shuffles
+
+from riskfit.training import stacking
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-
-from riskfit.conf_dir import CONF
-from riskfit.errors import InputError
 from riskfit.experiment.sets import _plans
 from riskfit.models.classifiers import mlp, resnet
 from riskfit.training.set_method import SetMethod
+
+from riskfit.conf_dir import CONF
+from riskfit.errors import InputError
 
 QUICK = "epochs=5 split.repeats=1"
 TABLE = "dataset=table dataset.path=t.csv dataset.target=label epochs=5 batch_size=32"

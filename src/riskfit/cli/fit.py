@@ -106,6 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
     rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
 
     from riskfit.clinic.fit import fit_model
+    from riskfit.experiment.parts import task_of
     from riskfit.experiment.settings import compose_settings
 
     given = {key: getattr(arguments, key) for key in ("alpha", "confidence", "threshold")}
@@ -113,7 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
     cohort = Cohort.from_table(
         table,
         roles,
-        settings.threshold,
+        task_of(settings).threshold,
         unbiased=True if unbiased is None else unbiased,
         always_measured=matching_any([*rules, REJECTED_RULE], table),
         day_first=history.day_first,

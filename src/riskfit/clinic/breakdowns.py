@@ -62,7 +62,7 @@ def drivers(cohort: Cohort, predictor: Predictor) -> pd.DataFrame:
     scorer = predictor.scorer
     inputs = scorer.encode(cohort.inputs[:: 1 + len(cohort.inputs) // _MOST_EXPLAINED])
     names, points, signs = scorer.contributions(inputs)
-    slope = (points * signs).mean(axis=0) * np.isin(names, scorer.encoder.numeric)
+    slope = (points * signs).mean(axis=0) * np.isin(names, cohort.inputs.numeric)
     return pd.DataFrame({"size": np.abs(points).mean(axis=0), "slope": slope}, names).nlargest(12, "size")
 
 

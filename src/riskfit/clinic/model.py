@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from riskfit.clinic import saved
@@ -76,7 +77,7 @@ class Model:
             | {
                 "definitions": definitions,
                 "predictor": saved.packed(self.predictor),
-                "certificate": dict(self.certificate) | {"failing": self.certificate.count},
+                "certificate": SimpleNamespace(**dict(self.certificate), failing=self.certificate.count),
                 "reference": json.loads(self.reference.model_dump_json()),
             },
             from_attributes=True,

@@ -28,7 +28,7 @@ class QA(Regression):
             raise InputError(
                 f"Under task=qa a plan fails below a threshold above 1 and up to 100, such as 95. {_OTHER}."
             )
-        super().__init__(threshold=threshold, fails=fails, **others)  # type: ignore[arg-type]
+        super().__init__(threshold=threshold, fails=fails, **others)
 
     def from_table(self, table: Table, columns: Columns) -> Dataset:
         if len(columns.targets) > 1:

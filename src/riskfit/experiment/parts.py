@@ -29,7 +29,7 @@ def _built(settings: Settings, key: str, **offered: Any) -> Any:
     return offer(factory, key, **offered)
 
 
-def task_of(settings: Settings) -> Task:
+def task_of(settings: Settings) -> Any:
     task: Task = _built(settings, "task", threshold=settings.threshold, fails=settings.fails)
     if (task.kind == "numbers") != isinstance(settings.method.score, Interval):
         if task.kind == "numbers":

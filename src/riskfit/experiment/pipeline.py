@@ -118,11 +118,9 @@ def _each_warning_once() -> Iterator[list[str]]:
         def emit(self, record: logging.LogRecord) -> None:
             seen[record.getMessage().removeprefix("warning: ")] = None
 
-    sources, keep, warnings = (
-        [logging.getLogger(f"riskfit.{name}") for name in ("conformal", "models", "training")],
-        Keep(logging.WARNING),
-        [],
-    )
+    sources = [logging.getLogger(f"riskfit.{name}") for name in ("conformal", "models", "training")]
+    keep = Keep(logging.WARNING)
+    warnings: list[str] = []
     for source in sources:
         source.addHandler(keep)
         source.propagate = False

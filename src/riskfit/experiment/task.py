@@ -96,7 +96,7 @@ class Regression(Task):
 class Classification(Task):
     """One true class a row, or plausibilities over the classes."""
 
-    kind = "classes"
+    kind: ClassVar[Literal["classes", "labels"]] = "classes"
 
     def from_table(self, table: Table, columns: Columns) -> Dataset:
         return tables.classes_of(table, columns)

@@ -1,6 +1,5 @@
 """Which settings change nothing in a run, so that typing one is refused and never ignored."""
 
-
 from riskfit import conformal
 from riskfit.component import unwrapped
 from riskfit.experiment import parts

@@ -47,13 +47,9 @@ def calibrate(
     if risk.of_skips and (score or risk.threshold is None):
         raise InputError("A risk of skips needs a threshold, and a network that predicts a number.")
     link: Link = "sigmoid" if multilabel else "softmax" if score else "identity"
-    if hasattr(network, "stretch"):  # a RegressorModule: its forward pass, without the trainer that it holds
-        scorer = Scorer(
-            None, Networks([copy.deepcopy(network.network).cpu()], link), network.shift, network.stretch
-        )  # type: ignore[arg-type]
-    else:
-        inner: Any = network.network if hasattr(network, "val_metrics") else network
-        scorer = Scorer(None, Networks([copy.deepcopy(inner).cpu()], link))
+    # Of one of riskfit's LightningModules, keep the forward pass and not the trainer that it holds.
+    inner, shift, stretch = getattr(network, "forward_parts", (network, 0, 1))
+    scorer = Scorer(None, Networks([copy.deepcopy(inner).cpu()], link), shift, stretch)
     outputs = scorer.outputs(given[:2]).shape[1]
     fields: dict[str, Any] = {"targets": values.reshape(len(values), -1).squeeze(1).numpy()}
     if score:

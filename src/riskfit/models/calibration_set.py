@@ -43,9 +43,9 @@ class CalibrationSet:
         if risk.of_skips:
             assert isinstance(score, Interval) and risk.threshold is not None
             positions = score.clearance(outputs, risk.threshold, risk.sign)[..., None]
-            safest = risk.sign * torch.from_numpy(dataset.targets[rows]).reshape(len(rows), -1).nan_to_num(
-                risk.sign * math.inf
-            )
+            safest = risk.sign * torch.from_numpy(dataset.targets[rows]).reshape(
+                len(rows), dataset.targets[:1].size
+            ).nan_to_num(risk.sign * math.inf)
             first, slots = _entries(dataset.cases[rows])
             targets = risk.sign * _worst(safest.amin(1, keepdim=True), slots, "amin")
             found = cls(

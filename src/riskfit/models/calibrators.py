@@ -164,6 +164,8 @@ class Calibrator(Component):
         margins = (
             proven if type(self).margins is Calibrator.margins else floored(self.margins(held, risk), risk)
         )
+        if self.lenient:
+            warn_if_lenient(risk, held.count)
         if not (margins >= proven).all():
             return margins, Certificate.void(risk, "this calibrator's margin is below the rank rule's")
         return margins, Certificate.of_rank(risk, held.count, held.misses(risk, self.lenient))
@@ -217,7 +219,20 @@ class TrainingMean(Calibrator):
             raise InputError(
                 "This calibrator needs an objective with a calibration step. Use calibration=split."
             )
+        if trained.predictor.risk.of_skips:
+            warn_if_lenient(trained.predictor.risk, trained.held.count)
         return Fixed(trained.mean_margins), Certificate.void(trained.predictor.risk, "")
+
+
+def warn_if_lenient(risk: Risk, count: int) -> None:
+    if count < risk.needed:
+        log.warning(
+            "warning: alpha=%g takes %d %scalibration rows, and some fold has fewer. Its margin is then the largest "
+            "score, which no smaller alpha changes.",
+            risk.alpha,
+            risk.needed,
+            "failing " * risk.among_failing,
+        )
 
 
 def _pooled(trained: Trained) -> CalibrationSet:

@@ -28,7 +28,7 @@ class Certificate(Component):
 
     @classmethod
     def stating(cls, risk: Risk, text: str, **figures: float | None) -> "Certificate":
-        return cls(alpha=risk.alpha, confidence=risk.confidence, needed=risk.needed, text=text, **figures)  # type: ignore[arg-type]
+        return cls(alpha=risk.alpha, confidence=risk.confidence, needed=risk.needed, text=text, **figures)
 
     @classmethod
     def void(cls, risk: Risk, why: str) -> "Certificate":

@@ -49,7 +49,7 @@ class Interval(Component):
 
     def steps(self, outputs: Tensor, targets: Tensor, rng: np.random.Generator) -> Steps:
         """For (rows,) targets, or (rows, M) repeated measurements with NaN for those not made."""
-        targets = targets.reshape(len(targets), -1)
+        targets = targets[:, None] if targets.ndim == 1 else targets
         made, targets = targets.isfinite(), targets.nan_to_num()
         positions = torch.stack([self.outside(outputs, column) for column in targets.T], -1)
         return Steps(positions, made.double() / made.sum(1, keepdim=True), targets)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from riskfit.tables import normal_name
 class Unsplit(Calibrator):
     """What the calibrators other than the plain split have in common."""
 
-    unused = ("confidence", "method.calibrator.lenient")
+    unused: ClassVar[tuple[str, ...]] = ("confidence", "method.calibrator.lenient")
 
     def calibrate(self, trained: Trained) -> Predictor:
         score = trained.predictor.score

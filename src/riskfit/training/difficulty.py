@@ -13,7 +13,7 @@ from riskfit.training.learner import Learner, TrainingSet
 from riskfit.training.objectives import Objective
 
 _FOLDS = 3
-_TREES = Boosting(threads=1, rounds=100, learning_rate=0.05, num_leaves=8, min_data_in_leaf=30)  # type: ignore[call-arg]
+_TREES = Boosting(threads=1, rounds=100, learning_rate=0.05, num_leaves=8, min_data_in_leaf=30)
 
 
 class Difficulty(Learner):

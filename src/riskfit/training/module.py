@@ -53,6 +53,11 @@ class ConformalModule(pl.LightningModule):
     def forward(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)
 
+    @property
+    def forward_parts(self) -> tuple[nn.Module, float, float]:
+        """The network, and the shift and stretch of its outputs."""
+        return self.network, 0, 1
+
     def terms(self, outputs: Tensor, *targets: Tensor) -> dict[str, Tensor]:
         if hasattr(self.objective, "terms"):
             return self.objective.terms(outputs, *targets)

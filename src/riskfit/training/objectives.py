@@ -83,7 +83,7 @@ class RegressionObjective(Objective):
         first, *rest = found.values()
         return {"loss": sum(rest, first), **found}
 
-    def terms(self, outputs: Tensor, targets: Tensor, margin: Tensor | None = None) -> dict[str, Tensor]:  # type: ignore[override]
+    def terms(self, outputs: Tensor, targets: Tensor, margin: Tensor | None = None) -> dict[str, Tensor]:
         if margin is None and self.calibrates:
             raise InputError(
                 "This objective needs a margin: pass `objective.margin(outputs, targets)` of held-out rows."

@@ -151,9 +151,7 @@ class _Run:
         if learner.resume and root.is_dir():
             self.saved |= checkpoints.latest(root)
 
-    def member(
-        self, data: TrainingSet, rows: _Data, network: nn.Module, name: str, reports: bool
-    ) -> ConformalModule:
+    def member(self, data: TrainingSet, rows: _Data, network: nn.Module, name: str, reports: bool) -> Any:
         learner = self.learner
         common: dict[str, Any] = {"penalty": learner.decay(data), "augmentation": learner.augmentation}
         objective, horizon = (
@@ -205,7 +203,7 @@ class _Run:
         ):
             own.append(pl.callbacks.ModelCheckpoint())
         own = checkpoints.own_copies(own, self.root, name, self.alone)
-        arguments = {
+        arguments: dict[str, Any] = {
             "accelerator": learner.trainer.device,
             "devices": 1,
             "plugins": [LightningEnvironment()],  # or Lightning would adopt Slurm's, and fight submitit
@@ -278,5 +276,5 @@ def train_each(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator
                     )
             margins = None
             if data.objective.calibrates and all(module.history for module in modules):
-                margins = torch.tensor([module.mean_margin for module in modules])  # type: ignore[misc]
+                margins = torch.tensor([module.mean_margin for module in modules])
             yield learner.model(data, [module.network for module in modules], factory, margins)

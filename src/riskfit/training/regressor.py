@@ -65,6 +65,10 @@ class RegressorModule(ConformalModule):
         )
 
     @property
+    def forward_parts(self) -> tuple[nn.Module, float, float]:
+        return self.network, self.shift, self.stretch
+
+    @property
     def mean_margin(self) -> float:
         """Over all of training, which He et al. take for the final margin."""
         return sum(epoch["margin"] for epoch in self.history) / len(self.history)
