@@ -8,6 +8,8 @@ audits 6,000 more.
 
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -67,12 +69,21 @@ def one_clinic(seed: int, settings: Settings) -> dict[str, float]:
     def audited(log: pd.DataFrame) -> Audit:
         return audit(Results.of(model, ledger, _table(log), History(), "gpr"), ledger)[0]
 
+    def in_turn(logs: Iterable[pd.DataFrame]) -> Iterator[Audit]:
+        """Audits that each know of those before."""
+        kept = replace(ledger, entries={})
+        for number, log in enumerate(logs):
+            found, kept.entries[str(number)] = audit(
+                Results.of(model, kept, _table(log), History(), "gpr"), kept
+            )
+            yield found
+
     for kind, share in (("fully measured", 1), ("triaged", 0.05)):
         spotted = spot_checks((f"{seed} {row}" for row in later.index), share)
         log = later.assign(spot_check=spotted)[spotted | ~verdicts.skips]
         # A month has 100 plans. Every other audit takes the year so far.
         months = (log.loc[100 * month * (month % 2) : 100 * month + 99] for month in range(12))
-        found[f"{kind}: false alarm in a year"] = any(map(_by_chance, map(audited, months)))
+        found[f"{kind}: false alarm in a year"] = any(map(_by_chance, in_turn(months)))
         for before in (0, 300):
             after = np.arange(len(log)) >= before
             drop = log.assign(gpr=log.gpr - 2 * after)[: before + 100]
@@ -80,6 +91,9 @@ def one_clinic(seed: int, settings: Settings) -> dict[str, float]:
             on_one = after & (log.machine == machine)
             one = audited(log.assign(gpr=log.gpr - 2 * on_one)[on_one.cumsum() <= 100])
             found[f"{kind}: on one machine, after {before} good plans"] = one.machines[machine].alarm
+        one = log[log.machine == machine].assign(gpr=log.gpr - 2)
+        tens = in_turn(one[start : start + 10] for start in range(0, 100, 10))
+        found[f"{kind}: on one machine, audited 10 plans at a time"] = any(each.errors.alarm for each in tens)
     return found
 
 

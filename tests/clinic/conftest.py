@@ -52,12 +52,3 @@ def triage(riskfit, tmp_path):
         return pd.read_csv(io.StringIO(done.stdout), dtype={"id": str})
 
     return run
-
-
-@pytest.fixture(autouse=True)
-def _format_1(request, monkeypatch, tmp_path_factory):
-    """The released model gets a ledger and grows old, so its tests use a copy that stays fresh."""
-    if "format_1" in request.node.name and hasattr(request.module, "FORMAT_1"):
-        copy = shutil.copytree(request.module.FORMAT_1, tmp_path_factory.mktemp("released") / "format_1")
-        monkeypatch.setattr(request.module, "FORMAT_1", copy)
-        monkeypatch.setattr("riskfit.clinic.holds.FRESH", timedelta(days=100_000))

@@ -97,6 +97,15 @@ def test_a_drop_on_one_machine_holds_that_machine(model, audit, riskfit):
     assert audit(model, frame)[0] == 0
 
 
+def test_small_logs_add_up_until_a_release(model, audit, riskfit):
+    frame = later(200).query("gpr > 95").assign(gpr=lambda plans: plans.gpr - 1.5)
+    logs = (frame[start : start + 4] for start in range(0, 100, 4))
+    last = next(log for log in logs if audit(model, log)[1]["errors"]["alarm"])
+    assert last.index[0] > frame.index[0]
+    riskfit("release", model, "--reason=recalibrated")
+    assert audit(model, last)[0] == audit(model, later(204)[200:])[0] == 0
+
+
 def test_a_machine_that_the_model_never_saw_raises_no_alarm(model, audit):
     new = plans(150, seed=3, shift=1.5).assign(site="lung", machine="Linac C", gpr=85)
     status, found, _ = audit(model, pd.concat([later(100), new]), "--all-measured")

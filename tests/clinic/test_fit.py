@@ -29,8 +29,9 @@ def test_the_folder_holds_no_identifier_and_no_other_result(model):
         "weights.json",
         "metrics.json",
         "report.html",
+        "ledger",
     }
-    text = "".join(path.read_text() for path in model.iterdir())
+    text = "".join(path.read_text() for path in model.rglob("*.*"))
     assert "PLAN-" not in text
     assert "roe^kim" not in text.lower()
     assert "gpr_2_2" not in json.loads((model / "model.json").read_text())["features"]

@@ -1,6 +1,8 @@
 """A folder of plans and a QA log, through features, fit and triage."""
 
 import io
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +123,15 @@ def test_what_a_plan_file_says_beside_its_apertures_sends_it_to_measurement(clin
         reasons = ["label contains sbrt", "REJECTED", "value of planning_system", "dose_per_fraction >= 5"]
         assert all(words in reason for words, reason in zip(reasons, worklist.reason[1:], strict=True))
     assert read(riskfit("triage", "bold", "new", "--spot-check=0")).decision[4] == "skip"
+
+
+def test_an_audit_takes_plan_files_with_their_log(clinic, riskfit, tmp_path):
+    direct, tabled = (
+        riskfit("audit", shutil.copytree(clinic / "model", tmp_path / name), *words, "--json")
+        for name, words in {
+            "a": [clinic / "past", "--qa-log", clinic / "log.csv"],
+            "b": [clinic / "features.csv"],
+        }.items()
+    )
+    assert json.loads(direct.stdout)["plans"] == 120 and direct.stdout == tabled.stdout
+    assert "--qa-log" in riskfit("audit", clinic / "model", clinic / "past").stderr

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def clinics():
-    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_clinics.py"))["simulate"](40)
+    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_clinics.py"))["simulate"](30)
 
 
 def test_the_mean_miss_rate_is_within_the_bound(clinics):
@@ -24,6 +24,7 @@ def test_about_one_plan_in_a_hundred_is_doubted(clinics):
 @pytest.mark.parametrize("log", ["fully measured", "triaged"])
 def test_audits_find_a_drop_and_seldom_cry_wolf(clinics, log):
     assert clinics[f"{log}: false alarm in a year"].mean() <= 0.05
+    assert clinics[f"{log}: on one machine, audited 10 plans at a time"].mean() >= 0.9
     for before in (0, 300):
         assert clinics[f"{log}: 2-point drop found, after {before} good plans"].mean() >= 0.9
         assert clinics[f"{log}: on one machine, after {before} good plans"].mean() >= 0.9

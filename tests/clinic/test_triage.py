@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -162,16 +163,16 @@ def test_triage_loads_no_training_framework(model, tmp_path):
     }
 
 
-def test_a_model_of_format_1_still_triages_and_audits(riskfit):
-    riskfit("triage", FORMAT_1 / "model", FORMAT_1 / "plans.csv", "-o", "list.csv")
+def test_a_model_of_format_1_still_triages_and_audits(riskfit, go_to):
+    shutil.copytree(FORMAT_1 / "model", "model")  # it starts a ledger
+    assert ",skip," not in riskfit("triage", "model", FORMAT_1 / "plans.csv").stdout  # its evidence is old
+    go_to(date(2025, 8, 1))
+    riskfit("triage", "model", FORMAT_1 / "plans.csv", "-o", "list.csv")
     now, then = (
         pd.read_csv(path).drop(columns=["date", "reason"]) for path in ("list.csv", FORMAT_1 / "worklist.csv")
     )
     pd.testing.assert_frame_equal(now, then)
-    assert (
-        json.loads(riskfit("audit", FORMAT_1 / "model", FORMAT_1 / "plans.csv", "--json").stdout)["status"]
-        == "ok"
-    )
+    assert json.loads(riskfit("audit", "model", FORMAT_1 / "plans.csv", "--json").stdout)["status"] == "ok"
 
 
 @pytest.mark.parametrize(

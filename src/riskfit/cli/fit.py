@@ -15,11 +15,6 @@ from riskfit.errors import InputError
 log = logging.getLogger(__name__)
 
 _HIGH_DOSE = 5  # Gy a fraction
-_UNSAID = """Say which plans are an unbiased sample. Once triage is in use a log holds mostly flagged plans,
-and a model calibrated on it misses more than it claims. Give one of:
-  --all-measured       every plan was measured, whatever it looked like
-  --triage-since DATE  triage began then; add --worklists with the old worklists, to count their spot checks
-  a spot_check column  yes or no for each plan since triage began, and blank before"""
 
 
 def _names(text: str) -> list[str]:
@@ -73,7 +68,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"plans with this dose_per_fraction or more never skip ({_HIGH_DOSE}); or none",
     )
     add_encoding(parser)
-    options.add_history(parser)
+    options.add_history(parser).add_argument(
+        "--ledger",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="OLD_MODEL",
+        help="an earlier model whose lists to read, if it is not beside the new one; may repeat",
+    )
 
 
 def _ask_all_measured() -> bool:
@@ -91,16 +93,15 @@ def run(arguments: argparse.Namespace) -> int:
 
     from riskfit.clinic.cohort import Cohort
     from riskfit.clinic.rules import REJECTED_RULE, matching_any, rules_of
+    from riskfit.clinic.sampling import earlier_ledgers
     from riskfit.plans.columns import DOSE_COLUMN
     from riskfit.tables import assign_roles, read_table
 
     table = read_table(arguments.table, expect=[arguments.target], encoding=arguments.encoding)
     choices = {key: getattr(arguments, key) for key in ("id", "features", "machine", "drop", "keep")}
     roles = assign_roles(table, arguments.target, **choices)
-    history = options.history(arguments)
-    unbiased = history.unbiased(table, roles.target, roles.id, roles.date)
-    if unbiased is None and not _ask_all_measured():
-        raise InputError(_UNSAID)
+    history = options.history(arguments, earlier_ledgers(folder, arguments.ledger))
+    unbiased = history.for_fit(table, roles, _ask_all_measured)
     if math.isfinite(arguments.high_dose or math.inf):
         table.find(DOSE_COLUMN)  # or the limit would have nothing to act on
     rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
@@ -115,16 +116,18 @@ def run(arguments: argparse.Namespace) -> int:
         table,
         roles,
         task_of(settings).threshold,
-        unbiased=True if unbiased is None else unbiased,
+        unbiased=unbiased,
         always_measured=matching_any([*rules, REJECTED_RULE], table),
         day_first=history.day_first,
     )
     fit = fit_model(cohort, settings, rules)
     fit.save(folder)
+    history.start_ledger(folder, table, roles, unbiased)
     log.info(
         "%s\n\nSaved model %s. Read %s next.",
         fit.report.text(),
         fit.model.fingerprint,
         folder / "report.html",
     )
+    history.warn_of_holds(folder)
     return 0

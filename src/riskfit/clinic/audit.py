@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import stats
 
 from riskfit.clinic import clock
 from riskfit.clinic.holds import FRESH, LEAST_RESULTS, released
-from riskfit.clinic.ledger import Audited, Hold, Ledger, Listed, among
+from riskfit.clinic.ledger import PASSED, Audited, Hold, Ledger, Listed, among
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Comparison, Sketch
 from riskfit.clinic.results import Results
@@ -143,10 +144,14 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
         measurement=measurement,
         released=int(among(plans["result"], released(ledger, *_ON_RESULTS)).sum()),
         new_results=int(new.sum()),
-        evidence=evidence and evidence.isoformat(),
+        evidence=evidence.isoformat() if evidence else None,
     )
-    unseen = sorted(set(plans["result"]) - ledger.results())
-    return found, Audited(holds=checks.holds, results=unseen, evidence=evidence)
+    unseen = plans[~among(plans["result"], ledger.results())]
+    kept = unseen[PASSED][unseen["known"] & ~unseen["old"] & (not checks.holds)]
+    passed = list(kept.itertuples(index=False, name=None))
+    return found, Audited(
+        holds=checks.holds, results=unseen["result"].tolist(), passed=passed, evidence=evidence
+    )
 
 
 def _too_many_misses(model: Model, failing: int, missed: int, level: float) -> bool:
@@ -169,31 +174,44 @@ class _Checks:
         """The plans that a statistical check may use: on no new machine, and behind no released alarm."""
         return self.plans["known"].to_numpy() & ~among(self.plans["result"], released(self.ledger, *checks))
 
-    def _hold(self, check: str, reason: str, plans: np.ndarray, machine: str | None = None) -> None:
-        covers = self.plans["result"][plans].tolist()
+    def _hold(self, check: str, reason: str, plans: pd.DataFrame, machine: str | None = None) -> None:
+        covers = plans["result"].tolist()
         self.holds.append(
             Hold(machine=machine, reason=f"an audit found {reason}", check=check, covers=covers)
         )
 
-    def _on_running_machines(self) -> np.ndarray:
+    def _on_running_machines(self, plans: pd.DataFrame) -> np.ndarray:
         """A machine's own alarm explains its plans, so they need not stop the other machines too."""
-        return ~among(self.plans["machine"], (hold.machine for hold in self.holds if hold.machine))
+        return ~among(plans["machine"], (hold.machine for hold in self.holds if hold.machine))
+
+    @cached_property
+    def _rates(self) -> pd.DataFrame:
+        """This log's results, after those that only `earlier` audits saw: one month alone may be too few."""
+        earlier = self.ledger.passed()
+        keys = pd.Series([result.partition(" ")[0] for result in earlier["result"]], dtype=object)
+        earlier = earlier[
+            ~among(keys, self.results.measured)
+        ]  # so that a corrected result replaces its old one
+        rates = pd.concat(
+            [earlier.assign(earlier=True), self.plans[PASSED][self.plans["known"]].assign(earlier=False)]
+        )
+        return rates[~among(rates["result"], released(self.ledger, "results"))]
 
     def _drop(
-        self, past: list[Sketch], plans: np.ndarray, level: float, least: float = _LEAST_DROP
+        self, past: list[Sketch], rates: pd.DataFrame, level: float, least: float = _LEAST_DROP
     ) -> Errors:
-        rates, bands = (self.plans[name].to_numpy()[plans] for name in ("rate", "band"))
+        own = rates[~rates["earlier"]]
         windows = [
-            Comparison.of(past, rates[-size:], bands[-size:], _TYPICAL_DROP)
-            for size in (len(bands), *_LATEST)
+            Comparison.of(past, part["rate"].to_numpy(), part["band"].to_numpy(), _TYPICAL_DROP)
+            for part in (own, *map(rates.tail, _LATEST))
         ]
         alarms = [w.z < stats.norm.ppf(level / len(windows)) and w.difference <= -least for w in windows]
         latest = windows[2] if alarms[2] else windows[1]
-        return Errors(any(alarms), len(rates), *(round(float(w.difference), 2) for w in (windows[0], latest)))
+        return Errors(any(alarms), len(own), *(round(float(w.difference), 2) for w in (windows[0], latest)))
 
-    def _hold_for_drop(self, drop: Errors, plans: np.ndarray, machine: str | None = None) -> None:
+    def _hold_for_drop(self, drop: Errors, rates: pd.DataFrame, machine: str | None = None) -> None:
         points = -min(drop.change, drop.latest_change)
-        self._hold("results", f"passing rates {points:.1f} points lower than in the past", plans, machine)
+        self._hold("results", f"passing rates {points:.1f} points lower than in the past", rates, machine)
 
     def _several_machines(self) -> list[str]:
         seen = self.model.machines.seen if self.model.machines else []
@@ -201,25 +219,26 @@ class _Checks:
 
     def machines(self) -> dict[str, Errors]:
         """Each against its own past. Together they have half of the results' budget of false alarms."""
-        reference, names, tested = self.model.reference, self._several_machines(), self.tested("results")
-        found = {}
+        reference, names, found = self.model.reference, self._several_machines(), {}
         for name, key in zip(names, folded(np.array(names, object)), strict=True):
-            plans = tested & (self.plans["machine"] == name).to_numpy()
+            plans = self._rates[self._rates["machine"] == name]
             own = reference.machines.get(key, [])
             enough = sum(sketch.count for sketch in own) >= LEAST_RESULTS
             past, least = (own, _LEAST_DROP) if enough else (reference.results, _LEAST_GAP)
-            if plans.any():
+            if not plans["earlier"].all():
                 found[name] = self._drop(past, plans, _LEVEL / 2 / len(names), least)
                 if found[name].alarm:
                     self._hold_for_drop(found[name], plans, name)
         return found
 
     def errors(self, machines: dict[str, Errors]) -> Errors:
-        past, tested = self.model.reference.results, self.tested("results")
+        past, tested = self.model.reference.results, self._rates
         level = _LEVEL / 2 if self._several_machines() else _LEVEL
         together, alarmed = self._drop(past, tested, level), sum(found.alarm for found in machines.values())
         # One machine's drop holds that machine. Two at once point to a cause that they all share.
-        rest = self._drop(past, tested & self._on_running_machines(), level) if alarmed == 1 else together
+        rest = (
+            self._drop(past, tested[self._on_running_machines(tested)], level) if alarmed == 1 else together
+        )
         if rest.alarm:
             self._hold_for_drop(rest, tested)
         return Errors(**asdict(together) | {"alarm": rest.alarm or alarmed > 0})
@@ -235,10 +254,12 @@ class _Checks:
             return any(_too_many_misses(self.model, *count, _LEVEL / len(samples)) for count in counts)
 
         tested = self.tested("misses", "results")
-        alarm, rest = alarms(tested), tested & self._on_running_machines()
+        alarm, rest = alarms(tested), tested & self._on_running_machines(self.plans)
         if alarm and alarms(rest):
             self._hold(
-                "misses", f"{missed[rest].sum()} of {failing[rest].sum()} failing plans cleared", tested
+                "misses",
+                f"{missed[rest].sum()} of {failing[rest].sum()} failing plans cleared",
+                self.plans[tested],
             )
         count, slipped = int(failing[samples[0]].sum()), int(missed[samples[0]].sum())
         enough = unbiased is not None and count >= failing_needed(self.model.certificate.alpha)
@@ -251,7 +272,9 @@ class _Checks:
         bad = (plans["cleared"] & (plans["rate"] < limit)).to_numpy() & self.tested("action limit")
         if bad.any():
             named = listed([f"{plan.id} at {plan.rate:g}" for plan in plans[bad].itertuples()], 2)
-            self._hold("action limit", f"cleared plans below the action limit of {limit:g} ({named})", bad)
+            self._hold(
+                "action limit", f"cleared plans below the action limit of {limit:g} ({named})", plans[bad]
+            )
         return ActionLimit(bool(bad.any()), limit, plans["id"][bad].tolist())
 
     def features(self) -> Drift:
@@ -269,7 +292,7 @@ class _Checks:
                 if abs(found.z) > limit and abs(found.rank) >= _LEAST_SHIFT:
                     drifted[name] = "higher" if found.z > 0 else "lower"
         if drifted:
-            self._hold("features", f"drift in {listed(list(drifted), 3)}", tested)
+            self._hold("features", f"drift in {listed(list(drifted), 3)}", self.plans[tested])
         return Drift(bool(drifted), drifted, int(self.plans["held"].sum()))
 
     def spot_checks(self) -> SpotChecks:
@@ -298,5 +321,5 @@ class _Checks:
         ]
         plans = ~among(self.plans["result"], released(self.ledger, "measurement"))
         if alarm := bool(differences and plans.any()):
-            self._hold("measurement", "; ".join(differences), plans)
+            self._hold("measurement", "; ".join(differences), self.plans[plans])
         return Setup(alarm, differences)

@@ -22,6 +22,7 @@ from riskfit.errors import InputError
 from riskfit.files import WriteError
 
 FOLDER = "ledger"
+PASSED = ["result", "machine", "band", "rate"]  # what is kept of a result for later audits
 
 
 class Entry(BaseModel, extra="forbid"):
@@ -72,6 +73,7 @@ class Audited(Entry):
     kind: Literal["audit"] = "audit"
     holds: list[Hold]  # none if it passed
     results: list[str]  # that no earlier audit saw
+    passed: list[tuple[str, str, int, float]]  # if it passed, each of those as (result, machine, band, rate)
     evidence: date | None  # the latest result, if it passed with enough new ones
 
 
@@ -111,7 +113,7 @@ class Ledger:
         try:
             card = json.loads((folder / CARD).read_bytes())
             model, fitted_on = card["fingerprint"], date.fromisoformat(card["fitted_on"])
-            started = card["format"] > 99  # earlier models start theirs with their first entry
+            started = card["format"] > 1  # earlier models start theirs with their first entry
         except (OSError, ValueError, LookupError, TypeError):
             if not journal.entries:
                 raise InputError(f"{folder} is not a model. Give a folder that riskfit fit wrote.") from None
@@ -190,6 +192,11 @@ class Ledger:
         while as_evidence and audits and not audits[-1].evidence:
             audits.pop()
         return {result for audit in audits for result in audit.results}
+
+    def passed(self) -> pd.DataFrame:
+        """The results of the audits that passed, oldest first."""
+        rows = [row for audit in self.of_kind(Audited) for row in audit.passed]
+        return pd.DataFrame(rows, columns=PASSED).astype({"band": int, "rate": float})
 
     def measured(self) -> set[str]:
         """The keys of the plans whose results an audit saw."""

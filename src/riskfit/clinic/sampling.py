@@ -22,7 +22,7 @@ from riskfit.clinic.marks import spot_check_marks
 from riskfit.clinic.plan_ids import plan_labels, shared_ids
 from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
-from riskfit.data.grouping import codes_of
+from riskfit.data.grouping import codes_of, first_rows
 from riskfit.errors import InputError
 from riskfit.plans.columns import SPOT_CHECK_COLUMN
 from riskfit.tables import Roles, Table, read_table
@@ -205,8 +205,9 @@ class History:
 
 def _marks(table: Table, id: str, listed: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """For each row: 1 where the lists leave no doubt of a spot check, 0 for their other plans, and else NaN."""
-    keys = id_keys(table.text(id))
-    certain = ~among(keys, listed[~marked]) & ~shared_ids(keys, codes_of(plan_labels(table, id)))
+    plans = codes_of(plan_labels(table, id))
+    keys = id_keys(table.text(id))[first_rows(plans)][plans]  # a later row may have a ditto mark
+    certain = ~among(keys, listed[~marked]) & ~shared_ids(keys, plans)
     return np.where(among(keys, listed) & (keys != ""), certain, np.nan)
 
 

@@ -50,7 +50,7 @@ def plot(width: float = _WIDEST, height: float = 3.8) -> Iterator[Plot]:
     from matplotlib.figure import Figure
 
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(min(width, _WIDEST), height), layout="constrained")
+        figure = Figure(figsize=(min(width, _WIDEST), height * min(1, _WIDEST / width)), layout="constrained")
         drawing = Plot(figure.subplots())
         yield drawing
         _wrap_legend(figure)
