@@ -14,15 +14,16 @@ import torch
 from crepes import WrapClassifier, WrapRegressor
 from mapie.regression import SplitConformalRegressor
 from mapie.risk_control import BinaryClassificationController
-from riskfit.experiment.intervals import study
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import train_test_split
 from tabulate import tabulate
 
 from riskfit.data.preprocessing import Preprocessing
+from riskfit.experiment.parts import task_of
+from riskfit.experiment.pipeline import study
 from riskfit.experiment.settings import compose_settings
-from riskfit.metrics.triage import decision_figures
+from riskfit.metrics.figures import decision_figures
 
 
 def tuned_forest(kind, inputs, target):
@@ -81,15 +82,15 @@ def peers(inputs, measured, new, threshold, level):
 
 def compare(overrides: list[str]) -> str:
     settings = compose_settings(overrides)
-    cohort = settings.dataset.cohort(settings.threshold)
-    ours = study(cohort, settings).evaluation.plans
+    cohort = task_of(settings).load(settings.dataset)
+    ours = study(cohort, settings).evaluation.tested
     tested = [ours[["repeat", "skipped", "failing"]].assign(recipe="riskfit", bound="yes")]
-    scaling = Preprocessing(compress=True, select_below_p=None, balance=False)
-    for fold in settings.split.folds(cohort, settings.seed):
-        inputs = scaling.fit(cohort.inputs[fold.fit], cohort.failing[fold.fit]).encode(cohort.inputs)
+    scaling = Preprocessing(compress=True, drop_constant=True, select_below_p=None, balance=False)
+    for fold in settings.split.folds(cohort, np.arange(len(cohort)), settings.seed):
+        inputs = scaling.fit(cohort.inputs[fold.train], cohort.failing[fold.train]).encode(cohort.inputs)
         given = (
-            inputs[fold.fit],
-            cohort.targets[fold.fit],
+            inputs[fold.train],
+            cohort.targets[fold.train],
             inputs[fold.test],
             cohort.threshold,
             1 - settings.alpha,

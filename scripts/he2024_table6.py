@@ -3,7 +3,7 @@
     python scripts/he2024_table6.py [overrides of riskfit train]
 
 A plan skips when its prediction is above 99.99, and fails below 95. The paper uses its second period, and so
-does this script where the table has a `period` column. It needs scikit-learn.
+does this script where the table has a `period` column.
 """
 
 import sys
@@ -11,15 +11,16 @@ import sys
 import numpy as np
 import pandas as pd
 import torch
-from riskfit.experiment.intervals import study
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import ElasticNetCV, LassoCV
 from tabulate import tabulate
 
 from riskfit.clinic.cohort import Cohort
 from riskfit.errors import InputError
+from riskfit.experiment.parts import task_of
+from riskfit.experiment.pipeline import study
 from riskfit.experiment.settings import compose_settings
-from riskfit.metrics.triage import decision_figures
+from riskfit.metrics.figures import decision_figures
 
 SKIP_ABOVE = 99.99
 MODELS = {
@@ -35,27 +36,28 @@ def table6(overrides: list[str]) -> str:
         compose_settings(paper),
         compose_settings([*paper, "method.preprocessing.select_below_p=null"]),
     )
-    cohort = settings.dataset.cohort(settings.threshold)
+    cohort = task_of(settings).load(settings.dataset)
     if cohort.table.has("period"):
         cohort = Cohort.from_table(
             cohort.table.take(cohort.text("period") == "2"), cohort.roles, cohort.threshold
         )
     networks = {
-        "network": study(cohort, everything).folds,
-        "network, selected": study(cohort, settings).folds,
+        "network": study(cohort, everything).evaluation.tests,
+        "network, selected": study(cohort, settings).evaluation.tests,
     }
 
     tested = []
-    for index, fold in enumerate(settings.split.folds(cohort, settings.seed)):
-        fitted = networks["network"][index]  # the other models get its rows, scaling and balancing
-        train = fitted.parts.train[settings.method.preprocessing.sample(cohort.failing[fitted.parts.train])]
-        inputs = fitted.predictor.scorer.encoder.encode(cohort.inputs)
+    preprocessing = everything.method.preprocessing
+    for index, fold in enumerate(test.fold for test in networks["network"]):
+        failing = cohort.failing[fold.train]  # the other models get the network's rows, scaling and balancing
+        train = fold.train[preprocessing.sample(failing)]
+        inputs = preprocessing.fit(cohort.inputs[fold.train], failing).encode(cohort.inputs)
         predicted = {
             name: model.fit(inputs[train], cohort.targets[train]).predict(inputs[fold.test])
             for name, model in MODELS.items()
         }
         for name, folds in networks.items():
-            predicted[name] = folds[index].predictor.assess(cohort.inputs[fold.test]).predicted
+            predicted[name] = folds[index].prediction.predicted
         for name, values in predicted.items():
             figures = decision_figures(
                 torch.tensor(values > SKIP_ABOVE), torch.tensor(cohort.failing[fold.test])

@@ -47,3 +47,11 @@ def fit_on(dataset, row_sets, settings):
         SimpleNamespace(fold=trained.fold, predictor=settings.method.calibrator.calibrate(trained))
         for trained in fitting.fit(dataset, divided, settings)
     ]
+
+
+def folds_of(dataset, *overrides):
+    return settings_for(*overrides).split.folds(dataset, np.arange(len(dataset)), 0)
+
+
+def dataset_of(settings):
+    return parts.task_of(settings).load(settings.dataset, settings.by)

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from clinics import cohort_of, plans, settings_for
+from clinics import cohort_of, folds_of, plans, settings_for, table_of
 
+from riskfit.data.features import Features
 from riskfit.data.preprocessing import Preprocessing
 from riskfit.errors import InputError
 
@@ -21,13 +22,13 @@ def test_the_simulated_cohort_is_shaped_like_the_papers():
 def test_no_split_parts_a_plan(split):
     frame = plans(600).assign(id=np.arange(600) // 7, period=1 + (np.arange(600) > 300))
     cohort = cohort_of(frame)
-    for fold in settings_for(f"split={split}").split.folds(cohort, 0):
-        assert not set(frame.id[fold.fit]) & set(frame.id[fold.test])
+    for fold in folds_of(cohort, f"split={split}"):
+        assert not set(frame.id[fold.train]) & set(frame.id[fold.test])
 
 
 def test_kfold_tests_each_plan_once_a_repeat_and_spreads_the_failing():
     cohort = cohort_of(plans(500))
-    folds = settings_for("split.repeats=2").split.folds(cohort, 0)
+    folds = folds_of(cohort, "split.repeats=2")
     assert sorted(np.concatenate([fold.test for fold in folds[:5]])) == list(range(500))
     assert np.ptp([cohort.failing[fold.test].sum() for fold in folds]) <= 1
     assert set(folds[0].test) != set(folds[5].test)
@@ -35,16 +36,14 @@ def test_kfold_tests_each_plan_once_a_repeat_and_spreads_the_failing():
 
 def test_the_time_split_follows_dates_and_not_rows():
     dates = pd.date_range("2025-01-01", periods=100)[::-1].strftime("%d/%m/%Y")
-    (fold,) = settings_for("split=time", "split.repeats=1").split.folds(
-        cohort_of(plans(100).assign(date=dates)), 0
-    )
+    (fold,) = folds_of(cohort_of(plans(100).assign(date=dates)), "split=time", "split.repeats=1")
     assert fold.test.tolist() == list(range(20))
 
 
 def test_a_shift_to_an_absent_value_lists_the_values():
-    split = settings_for("split=shift", "split.column=machine", "split.train=linac a", "split.test=C").split
+    split = "split=shift", "split.column=machine", "split.train=linac a", "split.test=C"
     with pytest.raises(InputError, match="linac a, linac b"):
-        split.folds(cohort_of(plans(50)), 0)
+        folds_of(cohort_of(plans(50)), *split)
 
 
 def test_preprocessing_imputes_selects_scales_and_balances():
@@ -53,8 +52,8 @@ def test_preprocessing_imputes_selects_scales_and_balances():
     frame = pd.DataFrame({"MCS": telling, "noise": np.arange(100) % 5, "flat": 1, "gpr": 99 - 9 * failing})
     frame.loc[99, "MCS"] = np.nan
     features, preprocessing = (
-        cohort_of(frame).features,
-        Preprocessing(compress=False, select_below_p=0.05, balance=True),
+        Features.read(table_of(frame), ["telling", "noise", "flat"], [], strict=True),
+        Preprocessing(compress=False, drop_constant=True, select_below_p=0.05, balance=True),
     )
     encoder = preprocessing.fit(features, failing)
     inputs = encoder.encode(features)

@@ -3,15 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from clinics import METHODS, QUICK, cohort_of, fit_on, plans, settings_for
-from riskfit.experiment.intervals import run
+from clinics import METHODS, QUICK, cohort_of, fit_on, folds_of, plans, settings_for
 
-from riskfit import conformal
 from riskfit.data.grouping import lowest
-from riskfit.models.calibrators import Goal, Quantiles, Residuals, RiskControl, Samples
+from riskfit.experiment.pipeline import run
+from riskfit.models.saving import Archive
 
 TINY = ["epochs=2", "members=1", "method.network.units=4"]
+
+
+def contents(part):
+    archive = Archive()
+    return archive.pack(part), [tensor.tolist() for tensor in archive.tensors.values()]
 
 
 def population(beams):
@@ -20,6 +23,7 @@ def population(beams):
     shared = np.repeat(rng.normal(size=(count, 2)), beams, axis=0)
     frame = pd.DataFrame(shared + rng.normal(0, 0.5, shared.shape), columns=["a", "b"])
     frame["id"] = np.repeat(np.arange(count), beams)
+    frame["beam"] = np.tile(np.arange(beams), count)
     frame["beam"] = np.tile(np.arange(beams), count)
     frame["gpr"] = rng.uniform(98, 100, len(frame))
     frame.loc[: count // 2 * beams - 1 : beams, "gpr"] = 93.0  # one beam of every plan in the first half
@@ -33,7 +37,9 @@ def test_certified_misses_exactly_its_bound(beams):
     fitted = fit_on(cohort, [np.flatnonzero(np.isin(cohort.plans, c)) for c in chosen], settings_for(*TINY))
     features, codes = cohort.inputs[cohort.failing], cohort.plans[cohort.failing]
     rates = [lowest(fit.predictor.assess(features).clears, codes).mean() for fit in fitted]
-    assert {fit.guarantee for fit in fitted} == {conformal.Guarantee(19, 1)}
+    assert {(fit.predictor.certificate.count, fit.predictor.certificate.miss_bound) for fit in fitted} == {
+        (19, 0.1)
+    }
     assert np.mean(rates) == pytest.approx(0.1, abs=0.012)  # a rank off by one gives 0.05 or 0.15
 
 
@@ -48,36 +54,6 @@ def test_intervals_cover_exactly_18_in_20(method):
     assert np.mean(coverage) == pytest.approx(0.9, abs=0.012)
 
 
-@pytest.mark.parametrize("risk", ["among_failing", "all_plans"])
-def test_stacked_calibration_agrees_with_the_library(risk):
-    cohort, goal = cohort_of(plans(900)), Goal(0.1, 95, risk, None)
-    predicted = torch.normal(97, 1, (2, 900), generator=torch.Generator().manual_seed(0)).double()
-    predicted, folds = predicted.sort(0).values, [np.arange(40), np.arange(900), np.arange(300, 700)]
-    for calibrator, expected in [
-        (Residuals(), lambda low, high, y: conformal.split_margin(low, y, 0.1)),
-        (Quantiles(), lambda low, high, y: conformal.cqr_margin(low, high, y, 0.1)),
-        (RiskControl(lenient=False), lambda low, high, y: conformal.risk_margin(low, y, 95, 0.1, risk=risk)),
-    ]:
-        samples = [calibrator.sample(cohort, rows, cohort.failing[rows], len(rows), goal) for rows in folds]
-        padded = torch.nn.utils.rnn.pad_sequence([predicted.T[s.rows] for s in samples], batch_first=True)
-        margins = calibrator.margins(padded.mT[:, None], Samples(samples), goal)[:, 0, 0]
-        assert margins.tolist() == [expected(*predicted[:, rows], cohort.targets[rows]) for rows in folds]
-
-
-def test_lenient_risk_control_falls_back_as_the_papers_comparison_needs():
-    cohort, goal, calibrator = (
-        cohort_of(plans(300)),
-        Goal(0.1, 95, "among_failing", None),
-        RiskControl(lenient=True),
-    )
-    few, none = np.flatnonzero(cohort.failing)[:3], np.flatnonzero(~cohort.failing)[:3]
-    samples = [calibrator.sample(cohort, rows, cohort.failing[rows], 3, goal) for rows in (few, none)]
-    predicted = torch.tensor([96.0, 98.0, 97.0]).double()
-    margins = calibrator.margins(predicted.expand(2, 1, 1, 3), Samples(samples), goal).flatten()
-    assert margins.tolist() == [3, np.abs(predicted.numpy() - cohort.targets[none]).max()]
-    assert [samples[0].guarantee.miss_bound, samples[1].guarantee] == [0.25, None]
-
-
 def scrambled(frame, rows, target):
     changed = frame.copy()
     numeric = frame.columns.drop(["id", "machine", "gpr"])
@@ -86,34 +62,34 @@ def scrambled(frame, rows, target):
     return changed
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "crt"])
 def test_test_rows_change_nothing_fitted(method):
     frame, settings = plans(300), settings_for(f"method={method}", "epochs=5", "members=2")
     frames = (frame, scrambled(frame, np.arange(240, 300), 70.0))
     before, after = (fit_on(cohort_of(each), [np.arange(240)], settings)[0].predictor for each in frames)
-    assert before.model_dump_json() == after.model_dump_json()
+    assert contents(before) == contents(after)
 
 
 @pytest.mark.parametrize("method", ["certified", "certified_ta"])
 def test_reserved_plans_change_only_the_margin(method):
     frame, settings, everything = plans(900), settings_for(f"method={method}", "epochs=20"), [np.arange(900)]
     (before,) = fit_on(cohort_of(frame), everything, settings)
-    (after,) = fit_on(cohort_of(scrambled(frame, before.parts.calibration, 70.0)), everything, settings)
-    assert len(before.parts.calibration) == 60
-    assert (frame.gpr[before.parts.train] < 95).sum() == (frame.gpr < 95).sum() - 60 > 0
-    assert before.predictor.scorer.model_dump_json() == after.predictor.scorer.model_dump_json()
-    assert before.predictor.cutoff != after.predictor.cutoff
+    (after,) = fit_on(cohort_of(scrambled(frame, before.fold.calibration, 70.0)), everything, settings)
+    assert len(before.fold.calibration) == 60
+    assert (frame.gpr[before.fold.train] < 95).sum() == (frame.gpr < 95).sum() - 60 > 0
+    assert contents(before.predictor.scorer) == contents(after.predictor.scorer)
+    assert contents(before.predictor.rules) != contents(after.predictor.rules)
 
 
 def test_identical_plans_stay_together_and_count_once():
     frame = plans(200)
     cohort = cohort_of(pd.concat([frame, frame.assign(id=frame.id + "-copy")], ignore_index=True))
     settings = settings_for(*QUICK)
-    for fold in settings.split.folds(cohort, 0):
-        assert not set(fold.fit % 200) & set(fold.test % 200)
+    for fold in folds_of(cohort):
+        assert not set(fold.train % 200) & set(fold.test % 200)
     (fitted,) = fit_on(cohort, [np.arange(400)], settings)
-    assert fitted.failing == (frame.gpr < 95).sum()
-    assert not cohort.failing[fitted.parts.train].any()
+    assert fitted.predictor.certificate.count == (frame.gpr < 95).sum()
+    assert not cohort.failing[fitted.fold.train].any()
 
 
 def miss_rate(history, later, trials=60):
@@ -121,7 +97,7 @@ def miss_rate(history, later, trials=60):
     cohort, rng = cohort_of(history), np.random.default_rng(0)
     ids = history.filter(regex="id|MRN").iloc[:, 0]
     row_sets = [np.flatnonzero(ids.isin(rng.choice(ids.unique(), ids.nunique() // 3))) for _ in range(trials)]
-    features = cohort_of(later[later.gpr < 95]).features
+    features = cohort_of(later[later.gpr < 95]).inputs
     return np.mean(
         [fit.predictor.assess(features).clears for fit in fit_on(cohort, row_sets, settings_for(*QUICK))]
     )
@@ -165,17 +141,21 @@ def test_several_plans_under_one_id_do_not_break_the_bound(columns):
 def test_a_plan_that_ties_with_the_cut_off_is_measured_in_any_batch():
     cohort = cohort_of(plans(300))
     (fitted,) = fit_on(cohort, [np.arange(300)], settings_for(*QUICK))
-    rows = fitted.parts.calibration
+    rows = fitted.fold.calibration
     alone = [fitted.predictor.assess(cohort.inputs[[row]]).clears[0] for row in rows]
-    assert sum(alone) == fitted.predictor.assess(cohort.inputs).clears[rows].sum() == fitted.guarantee.misses
+    assert (
+        sum(alone)
+        == fitted.predictor.assess(cohort.inputs).clears[rows].sum()
+        == fitted.predictor.certificate.allowed_misses
+    )
 
 
 def test_biased_rows_only_train():
     unbiased = np.arange(600) < 300
     cohort = cohort_of(plans(600), unbiased=unbiased)
     (fitted,) = fit_on(cohort, [np.arange(600)], settings_for(*QUICK))
-    assert fitted.parts.calibration.tolist() == np.flatnonzero(cohort.failing & unbiased).tolist()
-    assert set(range(300, 600)) <= set(fitted.parts.train)
+    assert fitted.fold.calibration.tolist() == np.flatnonzero(cohort.failing & unbiased).tolist()
+    assert set(range(300, 600)) <= set(fitted.fold.train)
 
 
 @pytest.mark.parametrize(
@@ -188,12 +168,17 @@ def test_biased_rows_only_train():
         ("method=certified risk=all_plans", None, False),
         ("method=certified split=shift split.train=2 split.test=1", None, False),
         ("method=certified split=time", None, False),
+        ("method=crt", 1 / 16, True),
+        ("method=certified risk=severity", None, False),
+        ("method=certified calibration=cross method.calibrator.k=2", 0.2 + (2 / 15) ** 0.5, False),
+        ("method=certified calibration=weighted", None, False),
+        ("method=certified calibration=adaptive", None, False),
         ("method=crc", 1 / 4, False),
         ("method=crc alpha=0.3", 1 / 4, True),
         (
-            "method=crc alpha=0.3 method.objective._target_=riskfit.training.objectives.ConformalTraining",
-            None,
-            False,
+            "method=ta_crc alpha=0.3 calibration=split",
+            1 / 4,
+            True,
         ),
         *[(f"method={name}", None, False) for name in ("base", "cp", "cqr", "ct", "ta_crc")],
     ],

@@ -43,12 +43,17 @@ def test_metrics_follow_from_the_predictions(riskfit, tmp_path, method):
         ("dataset.target=gpx", "gpx"),
         ("threshold=50", "no failing plan"),
         ("method=cp dataset.features=[noise]", "No feature was selected"),
-        ("method=cp method.optimiser.learning_rate=1e6", "diverged"),
-        ("method.optimiser.learning_rate=1e30", "diverged"),
-        (
-            "method=crc method.calibrator._target_=riskfit.models.calibrators.TrainingMean ~method.calibrator.lenient",
-            "calibration step",
-        ),
+        ("method=cp method.optimizer.lr=1e6", "diverged"),
+        ("method.optimizer.lr=1e30", "diverged"),
+        ("method=crc calibration=training_mean", "calibration step"),
+        ("threshold=0.95", "task=regression"),
+        ("method=base confidence=0.9", "no effect"),
+        ("method=cp risk=all_plans", "no effect"),
+        ("method.network.hidden=[4] method.network.units=3", "no effect"),
+        ("risk=among_skipped", "confidence"),
+        ("method=cp task=classification", "predicts a number"),
+        ("calibration=weighted refit=true", "leaves none"),
+        ("optimized_metric=tuning_size", "tuning_specificity"),
     ],
 )
 def test_bad_input_gets_one_clear_message(riskfit, tmp_path, overrides, message):
@@ -82,7 +87,7 @@ def test_the_grid_search_has_the_papers_54_points(riskfit):
     settings = settings_for(
         "experiment=he2024_grid", *(f"{key}={values.split(',')[0]}" for key, values in points.items())
     )
-    assert (settings.method.network.units, settings.epochs) == (50, 500)
+    assert (settings.method.network.keywords["units"], settings.epochs) == (50, 500)
 
 
 def script(name):

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from clinics import dataset_of
 
 from riskfit.data.augmentation import Augmentation
 from riskfit.errors import InputError
@@ -14,7 +15,7 @@ ROWS = np.array([[0.5, 0.25, 0.25], [0.125, 0.125, 0.75], [0.25, 0.75, 0]])
 
 @pytest.fixture
 def load(configure):
-    return lambda line: configure(line).dataset.examples()
+    return lambda line: dataset_of(configure(line))
 
 
 def test_idx_keeps_the_pool_last_and_a_holdout_never_touches_it(load, write_idx):
@@ -23,15 +24,15 @@ def test_idx_keeps_the_pool_last_and_a_holdout_never_touches_it(load, write_idx)
     line = "method=thr dataset=mnist dataset.folder=. dataset.pool=12"
     whole, tuning = load(line), load(f"{line} dataset.holdout=6")
     assert whole.inputs.shape == (38, 1, 4, 4) and whole.training_rows == 26
-    assert ((whole.inputs[:, 0, 0, 0] + 1) * 127.5).round().equal(whole.labels.classes.float())
+    assert ((whole.inputs[:, 0, 0, 0] + 1) * 127.5).round().equal(torch.tensor(whole.targets).float())
     assert tuning.inputs.equal(whole.inputs[:26]) and tuning.training_rows == 20
 
 
 def test_emnist_keeps_as_many_of_each_letter(load, write_idx):
     write_idx("emnist-byclass-train", np.arange(200) % 62)
     write_idx("emnist-byclass-test", [10] * 50)
-    letters = load("method=thr dataset=emnist dataset.folder=. dataset.pool=20 dataset.per_class=3").labels
-    assert letters.classes.bincount().tolist() == [3] * 52 and "".join(letters.names[24:28]) == "YZab"
+    letters = load("method=thr dataset=emnist dataset.folder=. dataset.pool=20 dataset.per_class=3")
+    assert np.bincount(letters.targets).tolist() == [3] * 52 and "".join(letters.classes[24:28]) == "YZab"
 
 
 def test_missing_or_broken_images_say_what_to_do(load, write_idx):
@@ -53,8 +54,11 @@ def test_missing_or_broken_images_say_what_to_do(load, write_idx):
 )
 def test_fashion_mnist_has_the_published_sizes(configure):
     settings = configure("experiment=stutz2022")
-    examples = settings.dataset.examples()
-    sizes = {(len(fold.fit), len(fold.test)) for fold in settings.split.folds(examples, 0)}
+    examples = dataset_of(settings)
+    sizes = {
+        (len(fold.train), len(fold.test))
+        for fold in settings.split.folds(examples, np.arange(55_000, 70_000), 0)
+    }
     assert examples.training_rows == 55_000 and sizes == {(5000, 10_000)}
 
 
@@ -64,12 +68,9 @@ def test_labels_may_be_classes_counts_plausibilities_or_rankings(load):
     np.save("counts.npy", (ROWS * 8).astype(int))
     Path("rankings.json").write_text(json.dumps([[[[0], [1, 2]]], [[[2]]], [[[1]], [[1], [0]]]]))
     names = ("classes.npy", "counts.npy", "p.npy", "rankings.json")
-    classes, counts, shares, rankings = found = [
-        load(f"{SCORES} dataset.labels={name}").labels for name in names
-    ]
-    assert all(labels.classes.tolist() == [0, 2, 1] for labels in found) and classes.plausibilities is None
-    assert counts.plausibilities.tolist() == shares.plausibilities.tolist() == ROWS.tolist()
-    assert rankings.plausibilities[2].tolist() == [0.2, 0.8, 0]
+    classes, counts, shares, rankings = (load(f"{SCORES} dataset.labels={name}").targets for name in names)
+    assert classes.tolist() == [0, 2, 1] and counts.tolist() == shares.tolist() == ROWS.tolist()
+    assert rankings[2].tolist() == [0.2, 0.8, 0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_text_files_read_as_arrays_do(load, style):
     np.savetxt("p.csv", ROWS, encoding="utf-8", **style)
     Path("y.csv").write_text(",label\n0,0\n1,2\n2,1\n")
     examples = load("method=thr dataset=scores dataset.probabilities=p.csv dataset.labels=y.csv")
-    assert examples.inputs.tolist() == ROWS.tolist() and examples.labels.classes.tolist() == [0, 2, 1]
+    assert examples.inputs.tolist() == ROWS.tolist() and examples.targets.tolist() == [0, 2, 1]
 
 
 @pytest.mark.parametrize(
@@ -106,8 +107,9 @@ def test_a_table_gives_classes_features_and_groups(load, caplog):
     rows = ["a,1.5,x,Cat", "a,,y,cat", "b,2,X,Dog", "c,3,y,", "d,4,x,DOG", "e,5,x,Cat"]
     Path("t.csv").write_text("\n".join(["id,weight,coat,label", *rows]))
     examples = load("method=thr dataset=table dataset.path=t.csv dataset.target=label")
-    assert examples.labels.names == ["Cat", "Dog"] and examples.labels.classes.tolist() == [0, 0, 1, 1, 0]
-    assert examples.inputs[:3].nan_to_num(-1).tolist() == [[1.5, 1, 0], [-1, 0, 1], [2, 1, 0]]
+    assert examples.classes == ["Cat", "Dog"] and examples.targets.tolist() == [0, 0, 1, 1, 0]
+    assert np.nan_to_num(examples.inputs.numbers[:3, 0], nan=-1).tolist() == [1.5, -1, 2]
+    assert examples.inputs.categories[:3, 0].tolist() == ["x", "y", "x"]
     assert examples.units.tolist() == [0, 0, 1, 2, 3] and "line 5" in caplog.text
     with pytest.raises(InputError, match="holds no classes"):
         load("method=thr dataset=table dataset.path=t.csv dataset.target=weight")

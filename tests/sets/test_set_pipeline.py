@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from riskfit.experiment.sets import _plans
-from riskfit.models.classifiers import mlp, resnet
-from riskfit.training.set_method import SetMethod
+from clinics import dataset_of
 
 from riskfit.conf_dir import CONF
 from riskfit.errors import InputError
+from riskfit.experiment.pipeline import study
+from riskfit.models.networks import mlp, resnet
 
 QUICK = "epochs=5 split.repeats=1"
 TABLE = "dataset=table dataset.path=t.csv dataset.target=label epochs=5 batch_size=32"
@@ -26,14 +26,6 @@ def table(tmp_path):
     frame["label"] = np.array(["<b>cat</b>", "$dog^$", "emu"])[classes]
     frame.loc[::50, "a"] = np.nan
     frame.to_csv(tmp_path / "t.csv", index=False)
-
-
-@pytest.fixture
-def networks(monkeypatch):
-    """The networks that a run builds."""
-    built, build = [], SetMethod._build
-    monkeypatch.setattr(SetMethod, "_build", lambda *given: built.append(build(*given)) or built[-1])
-    return built
 
 
 @pytest.mark.parametrize(
@@ -71,9 +63,9 @@ def test_voted_labels_are_not_said_to_cover_the_rest(run):
     assert result.metrics["aggregated_coverage"] < 0.75 and "coverage is not guaranteed" in result.report
 
 
-def test_a_warning_of_every_fold_shows_once(run):
+def test_a_warning_of_every_fold_shows_once(run, caplog):
     result = run("method=thr epochs=1 labels=ecdf alpha=0.05")
-    assert result.summary.count("Every set is full") == result.report.count("Every set is full") == 1
+    assert caplog.text.count("Every set is full") == result.report.count("Every set is full") == 1
 
 
 def test_the_seed_decides_everything_and_members_differ(run):
@@ -86,9 +78,9 @@ def test_the_seed_decides_everything_and_members_differ(run):
 
 def test_a_table_trains_calibrates_and_tests_on_separate_groups(configure, table):
     settings = configure(f"method=aps {TABLE} split.repeats=1 split.k=2")
-    examples = settings.dataset.examples()
-    for plan in _plans(examples, settings):
-        parts = [set(examples.ids[rows]) for rows in (plan.train, plan.folds[0].fit, plan.folds[0].test)]
+    examples = dataset_of(settings)
+    for fold in (test.fold for test in study(examples, settings).evaluation.tests):
+        parts = [set(examples.ids[rows]) for rows in (fold.train, fold.calibration, fold.test)]
         assert sum(map(len, parts)) == len(set.union(*parts)) == 200
     result = settings.pipeline(settings)
     assert result.metrics["accuracy"] > 0.8 and result.metrics["coverage"] > 0.83
@@ -113,7 +105,7 @@ def test_scores_calibrate_without_training(run):
     result = run(f"method=raps {line}")
     assert result.metrics["coverage"] == pytest.approx(0.9, abs=0.03) and not result.curves
     full = run(f"method=thr {line} alpha=0.001")
-    assert full.metrics["size"] == 40 and "every set is full" in full.report
+    assert full.metrics["size"] == 40 and "too few for alpha" in full.report
     with pytest.raises(InputError, match="needs inputs"):
         run(f"method=conftr {line}")
 
@@ -127,11 +119,13 @@ def test_a_users_own_network_trains(run):
     )
 
 
-def test_only_the_last_layer_of_given_weights_changes(run, networks):
-    given = mlp([2], 3, [64, 64]).state_dict()
+def test_only_the_last_layer_of_given_weights_changes(run):
+    options = {"activation": "relu", "batch_norm": True, "dropout": 0, "shared": True}
+    given = mlp([2], 3, units=64, layers=2, hidden=None, **options).state_dict()
     safetensors.torch.save_file(given, "w.safetensors")
-    run(f"method=conftr {QUICK} method.weights=w.safetensors method.last_layer=true")
-    changed = {key for key, value in networks[0].state_dict().items() if not value.equal(given[key])}
+    result = run(f"method=conftr {QUICK} method.weights=w.safetensors method.last_layer=true")
+    (network,) = result.predictor.scorer.model.members
+    changed = {key for key, value in network.state_dict().items() if not value.equal(given[key])}
     assert changed == {"7.weight", "7.bias"}
 
 
@@ -147,8 +141,12 @@ def test_only_the_last_layer_of_given_weights_changes(run, networks):
         (f"method=thr {CUSTOM}", "out_features"),
         (f"method=thr {CUSTOM} +method.network.out_features=3 method.network._partial_=false", "_partial_"),
         ("method=thr optimizer=sgd method.optimizer.lr=1e30", "diverged"),
-        ("method=thr method.optimizer.lr=-1", "Cannot build the optimizer"),
+        ("method=thr method.optimizer.lr=-1", "Cannot build method.optimizer"),
         ("method=thr epochs=1 labels=ecdf method.per_class=true", "not defined by class"),
+        ("method=thr threshold=3", "no threshold"),
+        ("method=thr risk=among_failing", "no risk of skips"),
+        ("method=thr task=regression", "predicts sets"),
+        ("method=aps task=multilabel", "sum to 1"),
         ("method=thr batch_size=1", "batches of 2"),
         ("method=conftr method.objective.class_weights=[{classes:[cat],weight:2}]", "no class 'cat'"),
     ],
@@ -180,8 +178,9 @@ def test_each_published_recipe_runs_on_a_fixture(run, write_idx, experiment):
 def test_the_recipe_is_the_published_one_and_the_command_line_wins(configure):
     baseline, conftr = (configure(f"experiment=stutz2022 method={name}").method for name in ("thr", "conftr"))
     assert (baseline.optimizer.keywords["lr"], conftr.optimizer.keywords["lr"]) == (0.05, 0.01)
-    assert conftr.objective.quantile.averaged and conftr.objective.alpha == 0.01
-    assert configure("experiment=stutz2022 quantile=cheap").method.objective.quantile.neighbours == 4
+    assert conftr.objective.keywords["quantile"].averaged and conftr.objective.keywords["alpha"] == 0.01
+    cheap = configure("experiment=stutz2022 quantile=cheap").method.objective
+    assert cheap.keywords["quantile"].neighbours == 4
     assert configure("experiment=stutz2022 dataset=toy").dataset.radius == 1
 
 
