@@ -40,9 +40,22 @@ def unwrapped(factory: Callable[..., Any]) -> partial[Any]:
     return partial(inner.func, *inner.args, *factory.args, **inner.keywords | factory.keywords)
 
 
+def asked_for(factory: Callable[..., Any], key: str) -> set[str]:
+    """The arguments of the factory at `key` that the config leaves open. One that it lacks is refused."""
+    plain = unwrapped(factory)
+    known = inspect.signature(plain.func).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in known.values()) and (
+        unknown := plain.keywords.keys() - known.keys()
+    ):
+        raise InputError(
+            f"There is no setting '{key}.{unknown.pop()}'. `riskfit train --cfg job` lists the settings."
+        )
+    return known.keys() - plain.keywords.keys()
+
+
 def offer(factory: Callable[..., Any], key: str, **offered: Any) -> Any:
     """Call the factory that the config names at `key`, with whichever of `offered` it has arguments for."""
-    asked = inspect.signature(factory).parameters.keys() - unwrapped(factory).keywords.keys()
+    asked = asked_for(factory, key)
     try:
         return factory(**{name: value for name, value in offered.items() if name in asked})
     except ValidationError as error:

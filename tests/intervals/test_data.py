@@ -52,7 +52,7 @@ def test_preprocessing_imputes_selects_scales_and_balances():
     frame = pd.DataFrame({"MCS": telling, "noise": np.arange(100) % 5, "flat": 1, "gpr": 99 - 9 * failing})
     frame.loc[99, "MCS"] = np.nan
     features, preprocessing = (
-        Features.read(table_of(frame), ["telling", "noise", "flat"], [], strict=True),
+        Features.read(table_of(frame), ["MCS", "noise", "flat"], [], strict=True),
         Preprocessing(compress=False, drop_constant=True, select_below_p=0.05, balance=True),
     )
     encoder = preprocessing.fit(features, failing)

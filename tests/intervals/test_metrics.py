@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from riskfit.metrics import triage
+from riskfit.metrics import figures, triage
 
 SKIPPED, FAILING = torch.tensor([1, 0, 0, 1, 1, 0, 1]).bool(), torch.tensor([1, 1, 1, 0, 0, 0, 0]).bool()
 LOWER = torch.tensor([96.0, 94, 93, 97, 96, 94, 98])
@@ -28,9 +28,9 @@ def test_metrics_pool_counts_over_batches(metric, inputs, expected):
 
 
 def test_sensitivity_without_failing_plans_is_undefined():
-    assert math.isnan(triage.decision_figures(SKIPPED[3:], FAILING[3:])["sensitivity"])
+    assert math.isnan(figures.decision_figures(SKIPPED[3:], FAILING[3:])["sensitivity"])
     assert triage.Sensitivity()(SKIPPED[3:], FAILING[3:]).isnan()
 
 
 def test_the_retrospective_cut_off_catches_every_failing_plan_and_those_tied_with_it():
-    assert list(triage.retrospective_figures(LOWER, FAILING).values()) == [1, 2 / 4, 2 / 7]
+    assert list(figures.retrospective_figures(LOWER, FAILING).values()) == [1, 2 / 4, 2 / 7]

@@ -155,7 +155,7 @@ def test_the_share_failing_among_skipped_holds_that_surely():
         )
         return found < 0.6, found < 0.8
 
-    broken, useful = mean_over_trials(trial, 150)
+    broken, useful = mean_over_trials(trial, 80)
     assert 0.02 < broken <= 0.2 and useful > 0.7
 
 

@@ -73,7 +73,7 @@ def test_the_seed_decides_everything_and_members_differ(run):
         run(f"method=aps epochs=1 split=pooled members=2 seed={seed}") for seed in (0, 0, 1)
     )
     assert first.predictions.equals(again.predictions) and first.fingerprint == again.fingerprint
-    assert first.metrics != other.metrics and first.metrics["accuracy_sd"] > 0
+    assert first.metrics != other.metrics and first.metrics["size_sd"] > 0
 
 
 def test_a_table_trains_calibrates_and_tests_on_separate_groups(configure, table):

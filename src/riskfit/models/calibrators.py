@@ -103,6 +103,8 @@ class Calibrator(Component):
         )
         found = {name: self.rule(trained, name) for name in names}
         certificate = found[""][1] if dataset.groups is None else self._by_group(trained, found)
+        if isinstance(predictor.score, Sets) and certificate.bound and not _corrects_by_ecdf(trained):
+            certificate = _of_sets(certificate, predictor.score, dataset)
         if why := self.voids or predictor.score.voids or _overlap(trained):
             certificate = Certificate.void(predictor.risk, why)
         outputs = torch.cat([own.flatten() for own in trained.held_outputs])
@@ -137,10 +139,7 @@ class Calibrator(Component):
             labels = held.targets[:, 0].numpy()
             each = [self._checked(held[labels == k], risk) for k in range(len(trained.dataset.classes or ()))]
             weakest = Certificate.weakest([certificate for _, certificate in each])
-            text = f"{weakest.text} That holds for each class too." if weakest.bound else weakest.text
-            return Fixed(torch.cat([margins for margins, _ in each], 1)), weakest.model_copy(
-                update={"text": text}
-            )
+            return Fixed(torch.cat([margins for margins, _ in each], 1)), weakest
         margins, certificate = self._checked(held, risk)
         if self.lenient and trained.dataset.groups is not None:
             pooled = self._checked(_pooled(trained), risk)[0]
@@ -237,6 +236,23 @@ def warn_if_lenient(risk: Risk, count: int) -> None:
 
 def _pooled(trained: Trained) -> CalibrationSet:
     return trained.held[~np.isin(trained.held.rows, trained.fold.spare)]
+
+
+def _of_sets(certificate: Certificate, score: Sets, dataset: Dataset) -> Certificate:
+    """Say which coverage it is."""
+    text, voted = certificate.text, isinstance(score.ambiguity, conformal.Voted)
+    if ambiguous := dataset.targets.ndim == 2 and not score.multilabel:
+        text += (
+            " That is of the voted label: aggregated coverage is not guaranteed."
+            if voted
+            else " That is aggregated coverage."
+        )
+    text += (
+        " That holds for each class too."
+        if score.per_class
+        else " Nothing is guaranteed for one class or example."
+    )
+    return certificate.model_copy(update={"text": text} | ({"bound": None} if ambiguous and voted else {}))
 
 
 def _overlap(trained: Trained) -> str | None:

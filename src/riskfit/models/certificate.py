@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from riskfit.component import Component, Share
 from riskfit.conformal import Guarantee, allowed_misses
 from riskfit.conformal.levels import smallest_alpha
-from riskfit.models.risks import AmongFailing, Risk
+from riskfit.models.risks import AmongFailing, Risk, in_hundred
 
 
 class Certificate(Component):
@@ -53,7 +53,7 @@ class Certificate(Component):
         surely = "on average over calibration sets"
         if risk.confidence and not lenient:
             surely = f"with probability {100 * risk.confidence:g}% over calibration sets"
-        text = f"{risk.what[0].upper()}{risk.what[1:]} is at most {_in_hundred(bound)}%, {surely}."
+        text = f"{risk.promise(bound)}, {surely}."
         if not proven:
             result = (
                 "the largest score serves"
@@ -72,8 +72,8 @@ class Certificate(Component):
         sentences = []
         if self.upper_limit is not None and self.miss_bound is not None:
             sentences.append(
-                f"It is expected to miss at most {_in_hundred(self.miss_bound)} in 100 failing {noun}s, and could "
-                f"miss up to {_in_hundred(self.upper_limit)} (95% confidence). That rests on "
+                f"It is expected to miss at most {in_hundred(self.miss_bound)} in 100 failing {noun}s, and could "
+                f"miss up to {in_hundred(self.upper_limit)} (95% confidence). That rests on "
                 f"{self.count:,} failing {noun}{'s' * (self.count != 1)}."
             )
         if not self.certified and not self.text:
@@ -86,7 +86,3 @@ class Certificate(Component):
         level = f"alpha {self.alpha:g}" + (f" at confidence {self.confidence:g}" if self.confidence else "")
         more = self.needed - self.count
         return f"needs {more} more failing {noun}{'s' * (more != 1)} for {level} (it has {self.count} of {self.needed})"
-
-
-def _in_hundred(share: float) -> str:
-    return f"{math.ceil(round(1000 * share, 6)) / 10:g}"  # a bound is never rounded down

@@ -1,6 +1,5 @@
 """CV+ (Barber et al. 2021): every row calibrates, under the one of K models that did not train on it."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from riskfit.data.dataset import Dataset
 from riskfit.data.splits import Fold, shuffled_units
 from riskfit.models.calibrators import Trained
 from riskfit.models.certificate import Certificate
-from riskfit.models.risks import AmongFailing
+from riskfit.models.risks import AmongFailing, in_hundred
 from riskfit.models.rules import CrossValidated, Fixed, Rule
 from riskfit.models.shift import OneStep
 
@@ -50,7 +49,7 @@ class Cross(OneStep):
             return Fixed.infinite(), Certificate.of_rank(risk, count, -1)
         bound = conformal.cross_bound(risk.alpha, count)
         text = (
-            f"Cross-validation proves only that {risk.what} is at most {math.ceil(1000 * bound) / 10:g}%, which is "
+            f"Cross-validation proves only that {risk.what} is at most {in_hundred(bound)}%, which is "
             f"2 alpha + sqrt(2 / {count:,}). In practice it is near alpha."
         )
         certificate = Certificate.stating(

@@ -1,5 +1,6 @@
 """What a method bounds: a row's loss when it is wrongly skipped, or when its truth is left out."""
 
+import math
 from typing import ClassVar, Literal, Self
 
 import torch
@@ -38,6 +39,10 @@ class Risk(Component):
     def loss(self, targets: Tensor) -> Tensor:
         """The loss of getting each target wrong, in their shape. Targets are numbers, or class numbers."""
         return (self.excess(targets) > 0).to(targets.dtype)
+
+    def promise(self, bound: float) -> str:
+        """The start of a sentence. A bound is never rounded down."""
+        return f"{self.what[0].upper()}{self.what[1:]} is at most {in_hundred(bound)}%"
 
     @property
     def sign(self) -> int:
@@ -103,8 +108,18 @@ class Miscoverage(Risk):
     def loss(self, targets: Tensor) -> Tensor:
         return torch.ones_like(targets, dtype=torch.float64)
 
+    def promise(self, bound: float) -> str:
+        plain = type(self) is Miscoverage
+        return (
+            f"Coverage is at least {100 - float(in_hundred(bound)):g}%" if plain else super().promise(bound)
+        )
+
 
 class FalseNegatives(Miscoverage):
     """The share of a row's true labels that its set leaves out. A row with none loses nothing."""
 
     what = "the share of a row's true labels that are left out"
+
+
+def in_hundred(share: float) -> str:
+    return f"{math.ceil(round(1000 * share, 6)) / 10:g}"

@@ -14,7 +14,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from riskfit.component import Component, Share, offer, unwrapped
+from riskfit.component import Component, Share, asked_for, offer, unwrapped
 from riskfit.data.augmentation import Augmentation
 from riskfit.errors import InputError
 from riskfit.models import networks
@@ -206,7 +206,7 @@ class NetworkLearner(Learner):
         """The network, given whichever of `shape`, `outputs` and `classes` it asks for."""
         outputs = len(data.dataset.classes) if data.dataset.classes else data.objective.outputs
         offered = {"shape": tuple(shape), "outputs": outputs, "classes": outputs}
-        asked = inspect.signature(self.network).parameters.keys() - unwrapped(self.network).keywords.keys()
+        asked = asked_for(self.network, "method.network")
         return partial(self.network, **{name: value for name, value in offered.items() if name in asked})
 
     def build(self, factory: partial[nn.Module], data: TrainingSet, member: int) -> nn.Module:
