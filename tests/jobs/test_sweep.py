@@ -121,6 +121,20 @@ def test_each_joblib_worker_gets_its_own_gpu(tmp_path):
     assert sorted(metric(tmp_path, "first_gpu").values()) == [4, 6]
 
 
+@pytest.mark.parametrize("more", [[], ["hydra.sweep.subdir=${hydra.job.override_dirname}"]])
+def test_jobs_that_share_a_composition_get_what_hydra_would_compose(riskfit, tmp_path, more):
+    shutil.copytree(HERE / "conf", tmp_path / "my")
+    Path("my/linked.yaml").write_text("defaults: [study, _self_]\nbatch_size: ${epochs}")
+    words = ("-cd", "my", "-cn", "linked")
+    assert riskfit(*SWEEP, *words, "epochs=1,2", "method.skill=1e-05,-2,0.5", *more).returncode == 0
+
+    records = [read(path) for path in Path("sweep").glob("*/run.json")]
+    assert len(records) == 6
+    for record in records:
+        riskfit(*TRAIN, *words, *record["overrides"], "hydra.run.dir=one")
+        assert json.dumps(read("one/run.json")["config"]) == json.dumps(record["config"])
+
+
 def test_a_config_can_hold_the_sweep(riskfit, tmp_path):
     shutil.copytree(HERE / "conf", tmp_path / "my")
     (tmp_path / "my/grid.yaml").write_text(

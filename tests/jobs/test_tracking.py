@@ -245,24 +245,68 @@ def test_a_port_in_use(riskfit, copy):
         assert "is in use" in riskfit("ui", "--port", taken.getsockname()[1]).stderr
 
 
-def test_the_ui_shows_the_runs_and_the_report_of_a_moved_store(copy, browser_page):
+def test_the_ui_of_a_moved_store(copy, browser_page):
+    """One tour, as the server is slow to start: a growing curve, Back and reload, two runs, a report, a model."""
     for report in (copy / "mlflow-artifacts").rglob("report.html"):
         report.write_text(report.read_text() + "<p>The copy</p>")
-    page, requests = browser_page, []
+    page, requests, folder = browser_page, [], copy.parent
     page.set_default_timeout(60_000)
     page.route("**/assistant/**", lambda route: route.abort())  # MLflow's chat panel is not under test
     page.on("request", lambda request: requests.append(request.url))
 
-    with ui(copy.parent) as link:
+    def wait_for_columns():
+        for name in ("method", "specificity"):
+            page.get_by_role("columnheader", name=name).first.wait_for()
+
+    def wait_for_curve(epochs):
+        plots = "[...document.querySelectorAll('.js-plotly-plot')]"
+        page.wait_for_function(
+            f"() => {plots}.some(plot => plot.data?.some(line => line.x.length == {epochs}))"
+        )
+
+    with ui(folder) as link:
+        origin = link.partition("/#")[0]
+        sweep = start(folder, *TRACKED, "-m", "method=tunable", "method.act=grow")
+        (folder / "epoch-2").touch()
+        wait_for(lambda: len(margins(copy / "mlflow.db")) == 3 * 4 + 2)
         page.goto(link)
-        page.get_by_role("columnheader", name="specificity").first.wait_for()
-        page.get_by_role("link", name="second", exact=True).click()
+        page.get_by_role("button", name="Override saved view").click()
+        page.reload()
+        wait_for_columns()
+
+        page.get_by_role("link", name="tunable", exact=True).click()
+        page.get_by_role("tab", name="Model metrics").click()
+        wait_for_curve(2)
+        (folder / "epoch-3").touch()
+        wait_for_curve(3)  # by the page's own refresh
+        (folder / "go").touch()
+        assert finish(sweep).returncode == 0
+        while "/runs/" in page.url:
+            page.go_back()
+        wait_for_columns()
+
+        for name in ("first", "second"):
+            row = page.get_by_role("row").filter(has=page.get_by_role("link", name=name, exact=True))
+            row.locator("input[type=checkbox]").first.check()
+        page.get_by_role("button", name="Compare").click()
+        page.get_by_text("Comparing 2 Runs").wait_for()
+        page.get_by_role("link", name=open_store(copy)[1]["second"].info.run_id).first.click()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").first.click()
         report = page.frame_locator("iframe#html").locator("body")
         report.get_by_role("heading").wait_for()
         assert report.inner_text().split("\n\n") == ["A report of a fake run", "The copy"]
-    origin = link.partition("/#")[0]
+
+        ((model,),) = query(copy / "mlflow.db", "SELECT model_id FROM logged_models")
+        page.goto(f"{link.partition('/runs?')[0]}/models/{model}")
+        page.get_by_role("button", name="Register model").click()
+        page.get_by_role("dialog").get_by_role("combobox").click()
+        page.get_by_text("Create New Model", exact=True).click()
+        page.get_by_placeholder("Input a model name").fill("chosen")
+        page.get_by_role("dialog").get_by_role("button", name="Register").click()
+        wait_for(lambda: query(copy / "mlflow.db", "SELECT version FROM model_versions"))
+        page.goto(f"{origin}/#/models/chosen/versions/1")
+        page.get_by_text("Inputs (3)").wait_for()
     assert all(url.startswith((origin, "blob:", "data:")) for url in requests)
 
 

@@ -6,6 +6,7 @@ and answers a mistyped key by suggesting `+`.
 
 import difflib
 import io
+import json
 import logging
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from cachetools import LRUCache
 from hydra import initialize_config_dir
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
@@ -37,6 +39,7 @@ from riskfit.jobs.overrides import as_text, covers, for_shell, hide_password, ke
 log = logging.getLogger(__name__)
 
 _UNKNOWN_KEY = re.compile(r"Could not override '(.+?)'\.\s+(To append|No match|Did you mean)")
+_NUMBER = re.compile(r"([\w.]+)=(-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e-?[0-9]+)?)")
 
 
 class _OwnConfigs(SearchPathPlugin):
@@ -123,6 +126,7 @@ class Command:
             raise InputError("Hydra's shell completion does not work under a subcommand.")
         self.name = self.flags.config_name
         self.overrides = [repair(word, self.flags.multirun) for word in self.flags.overrides]
+        self._composed: LRUCache[tuple[str, ...], tuple[DictConfig, list[str]]] = LRUCache(64)
         self._stack = ExitStack()
         self._stack.enter_context(_open_hydra(self.flags.config_path, self.flags.config_dir))
         self.loader = GlobalHydra.instance().config_loader()
@@ -216,11 +220,26 @@ class Command:
         return {item.get_key_element(): item for item in items if not item.is_hydra_override()}
 
     def compose_job(self, config: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
-        """As `load`, for one job of the sweep that `config` describes."""
+        """As `load`, for one job of the sweep that `config` describes. The next call may change the result.
+
+        Composing is most of a small job's cost, so jobs that differ only in plain numbers share one composition.
+        """
+        numbers = {match[1]: match[2] for match in map(_NUMBER.fullmatch, overrides) if match}
+        kind = tuple(key_of(word) if _NUMBER.fullmatch(word) else word for word in overrides)
+        if known := self._composed.get(kind):
+            for key in numbers.keys() - set(known[1]):
+                OmegaConf.update(known[0], key, json.loads(numbers[key]))
+            return known
         shared: Any = OmegaConf.to_container(config.hydra.overrides.hydra)
         composed, absent = self.load([*shared, *overrides], RunMode.RUN)
         OmegaConf.copy_cache(config, composed)  # so that ${now:} is the same for all
         self._without_password(composed)
+        # Not if a number names a group's option, another override touches it, or the config reads the overrides.
+        keys = [*map(key_of, overrides)]
+        plain = all(key not in composed.hydra.runtime.choices for key in numbers)
+        plain &= all(keys.count(key) == 1 for key in numbers) and not any("{" in word for word in overrides)
+        if plain and not re.search(r"\$\{[^}]*override", str(composed)):
+            self._composed[kind] = composed, absent
         return composed, absent
 
     def alone(self, overrides: list[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 
 from riskfit.errors import InputError
 from riskfit.jobs import job, naming, runs
@@ -37,7 +37,8 @@ def plan(
 ) -> tuple[Path, Record]:
     """One job's folder and record. It runs without the overrides whose keys it lacks."""
     composed, absent = command.compose_job(config, overrides)
-    composed.hydra.job.id = composed.hydra.job.num = number
+    with read_write(composed.hydra):
+        composed.hydra.job.id = composed.hydra.job.num = number
     with command.explained(overrides):
         record = job.plan(composed, [word for word in overrides if key_of(word) not in absent], hash_input)
         record.unused = dict.fromkeys(absent, "there is no such setting")

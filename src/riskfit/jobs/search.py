@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, cast
 
 import optuna
 from hydra.core.override_parser.types import IntervalSweep, Override
@@ -33,7 +33,7 @@ class _Settings(Component):
 
     n_trials: PositiveInt = Field(le=MAX_JOBS)
     n_jobs: PositiveInt | None
-    direction: Literal["maximize", "minimize"] | None
+    direction: selection.Direction | None
     sampler: Any
     params: Any
 
@@ -41,10 +41,10 @@ class _Settings(Component):
 def _dimension(item: Override) -> tuple[BaseDistribution, Callable[[Any], str]]:
     """What Optuna draws for a swept key, and how a draw is typed."""
     if isinstance(interval := item.value(), IntervalSweep):
-        ends: Any = (interval.start, interval.end)
-        if all(isinstance(end, int) for end in ends):
-            return IntDistribution(*ends, log="log" in interval.tags), str
-        return FloatDistribution(*ends, log="log" in interval.tags), lambda x: repr(float(f"{x:.6g}"))
+        low, high = cast(float, interval.start), cast(float, interval.end)
+        if isinstance(low, int) and isinstance(high, int):
+            return IntDistribution(low, high, log="log" in interval.tags), str
+        return FloatDistribution(low, high, log="log" in interval.tags), lambda x: repr(float(f"{x:.6g}"))
     values = values_of(item)
     if item.is_range_sweep():  # by position, which keeps their order
         return IntDistribution(0, len(values) - 1), values.__getitem__

@@ -8,7 +8,7 @@ calibration rows, and which of them wins would depend on those rows after all.
 
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from riskfit.errors import InputError
 from riskfit.jobs import naming, runs
@@ -16,19 +16,21 @@ from riskfit.jobs.command import Command
 from riskfit.jobs.overrides import covers, key_of
 from riskfit.jobs.runs import Record
 
+Direction = Literal["maximize", "minimize"]
+
 METRIC = "optimized_metric"
 # What decides which rows tune, train, calibrate and test. The risk and its level set how many are reserved.
 ROWS = (
     *("seed", "split", "tuning_share", "dataset", "method.partition", "calibration", "method.calibration"),
     *("task", "threshold", "fails", "by", "risk", "alpha", "confidence", METRIC),
 )
-DIRECTIONS = {
+DIRECTIONS: dict[str, Direction] = {
     **dict.fromkeys(("tuning_specificity", "tuning_reduction", "tuning_accuracy"), "maximize"),
     **dict.fromkeys(("tuning_width", "tuning_mse", "tuning_size"), "minimize"),
 }
 
 
-def direction(metric: Any, given: str | None = None) -> str:
+def direction(metric: Any, given: Direction | None = None) -> Direction:
     choices = f"Set {METRIC} to one of {', '.join(DIRECTIONS)}"
     if metric is None:
         raise InputError(f"A search needs something to optimise. {choices}.")
@@ -60,7 +62,7 @@ def score(folder: Path, record: Record) -> float | None:
     return metrics[metric]
 
 
-def print_best(command: Command, records: dict[Path, Record], given: str | None = None) -> None:
+def print_best(command: Command, records: dict[Path, Record], given: Direction | None = None) -> None:
     """Print the command of the best job: one for each set of jobs that share their rows."""
     tuned = {folder: record for folder, record in records.items() if record.config.get(METRIC)}
     rivals = defaultdict(list)

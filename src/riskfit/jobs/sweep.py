@@ -198,7 +198,7 @@ class _Sweep:
             watcher.join()
             look()
 
-    def _conclude(self, direction: str | None = None) -> int:
+    def _conclude(self, direction: selection.Direction | None = None) -> int:
         self.callbacks.on_multirun_end(config=self.config, config_name=self.command.name)
         records = {folder: runs.read_record(folder) for folder in self.planned}
         for folder, record in records.items():  # an earlier command may have run it, with other words

@@ -81,8 +81,10 @@ def _tags(record: Record) -> dict[str, str]:
     return {f"version.{_key(name)}": version for name, version in record.versions.items()} | {_ID: record.id}
 
 
-def _data_tags(record: Record) -> dict[str, str]:
-    return {"fingerprint": str(record.fingerprint), "simulated": str(record.simulated).lower()}
+def _data_tags(record: Record) -> list[RunTag]:
+    if record.fingerprint is None:
+        return []
+    return [RunTag("fingerprint", record.fingerprint), RunTag("simulated", str(record.simulated).lower())]
 
 
 class Logbook:
@@ -170,13 +172,13 @@ class Logbook:
             self._parents[sweep.id] = run.info.run_id
         return self._parents[sweep.id]
 
-    def set_sweep(self, sweep: runs.Sweep, status: runs.Status, end: datetime | None = None) -> None:
+    def set_sweep(self, sweep: runs.Sweep, status: runs.Status, time: datetime | None) -> None:
         with self.writing():
-            run_id = self._parent(sweep, _milliseconds(end))
+            run_id = self._parent(sweep, _milliseconds(time))
             if status == "running":
                 self.client.update_run(run_id, _STATUSES[status])
             else:
-                self.client.set_terminated(run_id, _STATUSES[status], _milliseconds(end))
+                self.client.set_terminated(run_id, _STATUSES[status], _milliseconds(time))
 
     def is_running(self, sweep: runs.Sweep) -> bool:
         with self.writing():
@@ -224,13 +226,13 @@ class Logbook:
                     if info.status == "FINISHED" or (info.start_time == start and (closed or deleted)):
                         return model and not deleted and self._add_model(info.run_id, folder, record)
                 run = self._begin(record, start, earlier)
-            if metrics := run.news(folder, record):
-                self.client.log_batch(run.run_id, metrics)
+            metrics, tags = run.news(folder, record), _data_tags(record)
+            if metrics or tags:
+                self.client.log_batch(run.run_id, metrics, tags=tags)
             if not record.has_ended:
                 self._open[record.id] = run
                 return True
             if record.status == "finished":
-                self.client.log_batch(run.run_id, tags=[RunTag(*tag) for tag in _data_tags(record).items()])
                 for name in (runs.REPORT, runs.SUMMARY):
                     if (folder / name).exists():
                         self.client.log_artifact(run.run_id, str(folder / name))

@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class _Sender(runs.Follower):
         self.send(folder=str(folder), outlives=outlives)
 
     def sweep(self, sweep: runs.Sweep, status: runs.Status) -> None:
-        self.send(sweep=sweep.model_dump(), status=status)
+        self.send(sweep=sweep.model_dump(), status=status, time=datetime.now(UTC).isoformat())
 
 
 @contextmanager
@@ -74,24 +75,25 @@ class _Backlog:
 
         self.logbook = Logbook(tracking)
         self.folders: dict[Path, bool] = {}  # for each, whether its job outlives the command
-        self.sweep: runs.Sweep | None = None
-        self.status: runs.Status | None = None
-        self.logged_status: runs.Status | None = None
+        self.changes: list[tuple[runs.Sweep, runs.Status, datetime | None]] = []
+        self.running: runs.Sweep | None = None
 
     def hear(self, message: dict[str, Any]) -> None:
         if "folder" in message:
             self.folders[Path(message["folder"])] = message["outlives"]
         else:
-            self.sweep, self.status = runs.Sweep(**message["sweep"]), message["status"]
+            sweep, status = runs.Sweep(**message["sweep"]), message["status"]
+            self.changes.append((sweep, status, datetime.fromisoformat(message["time"])))
+            self.running = sweep if status == "running" else None
 
     def work_off(self, last: bool) -> None:
         """`last`: the command has ended. Whatever it left running was killed with it."""
         self.logbook.open()
-        if last and self.status == "running":
-            self.status = "stopped"
-        if self.sweep and self.status and self.status != self.logged_status:
-            self.logbook.set_sweep(self.sweep, self.status)
-            self.logged_status = self.status
+        if last and self.running:
+            self.changes.append((self.running, "stopped", None))
+        while self.changes:
+            self.logbook.set_sweep(*self.changes[0])
+            del self.changes[0]
         for folder, outlives in reversed(list(self.folders.items())):  # the latest news first
             try:
                 record = runs.read_record(folder)
