@@ -5,7 +5,6 @@ import os
 import random
 import signal
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -41,11 +40,6 @@ class Predictor:
 
     def predict(self, rows):
         return pd.DataFrame({"id": rows.get("plan"), "predicted": rows["count"] + self.skill})
-
-
-@dataclass(frozen=True)
-class WithPredictor(Result):
-    predictor: Predictor | None = None
 
 
 def misbehave(act):
@@ -100,7 +94,7 @@ def run(settings):
         metrics |= {"tuning_specificity": 1 - error, "tuning_width": error}
     if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
         metrics["first_gpu"] = int(visible.split(",")[0])
-    return WithPredictor(
+    return Result(
         predictor=Predictor(settings.method["skill"]),
         metrics=metrics,
         predictions=pd.DataFrame({"repeat": 0, "id": ["PLAN-0", "PLAN-1"], "decision": ["skip", "measure"]}),

@@ -55,7 +55,7 @@ def test_a_key_is_refused_only_if_no_job_uses_it(riskfit, tmp_path, monkeypatch)
     def unused(settings):
         return {"split": "it has none"} if settings.method["skill"] < 0.7 else {}
 
-    monkeypatch.setattr("riskfit.experiment.settings.Settings.unused", unused, raising=False)
+    monkeypatch.setattr("riskfit.experiment.settings.Settings.unused", unused)
     for words in (TRAIN, (*SWEEP, "method=first,tunable")):
         assert "split.k would have no effect: it has none." in riskfit(*words, "split.k=3").stderr
     assert not list(tmp_path.rglob("run.json"))

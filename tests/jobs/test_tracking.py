@@ -197,7 +197,7 @@ def test_models_load_and_register_from_a_moved_store(riskfit, copy, monkeypatch)
         assert model.predict(rows.assign(plan=[7, 8]))["id"].tolist() == [7, 8]
         return model.predict(rows)["predicted"].tolist()
 
-    monkeypatch.setattr("riskfit.load", Predictor.load, raising=False)
+    monkeypatch.setattr("riskfit.load", Predictor.load)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
     monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
     single, swept = (f"runs:/{runs[name].info.run_id}/model" for name in ("second numbers seed=7", "first"))
