@@ -9,7 +9,20 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 import pytest
-from fake_study import HERE, TRACKED, TRAIN, finish, logged, margins, metric, query, start, sweeps, wait_for
+from fake_study import (
+    HERE,
+    TRACKED,
+    TRAIN,
+    finish,
+    logged,
+    margins,
+    metric,
+    query,
+    read,
+    start,
+    sweeps,
+    wait_for,
+)
 from fake_study.pipeline import Predictor
 
 from riskfit.tracking.store import Tracking, sqlite_uri
@@ -212,6 +225,24 @@ def test_models_load_and_register_from_a_moved_store(riskfit, copy, monkeypatch)
     mlflow.register_model(swept, "chosen")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", open_store(copy.rename("moved").resolve())[0].tracking_uri)
     assert predicted("models:/chosen/1") == [1.5, 2.5]
+
+
+def test_a_real_model_predicts_through_mlflow_what_the_command_does(riskfit, copy, monkeypatch):
+    rows = pd.DataFrame({"id": [f"PLAN-{n}" for n in range(200)], "count": [n % 17 for n in range(200)]})
+    rows.assign(y=rows["count"] + rows.index % 3).to_csv("rows.csv", index=False)
+    words = (
+        "task=regression threshold=5 method=cp dataset=table dataset.path=rows.csv dataset.target=y epochs=3"
+    )
+    assert riskfit("train", *words.split(), "split=pooled", "hydra.run.dir=one").returncode == 0
+    riskfit("predict", "one", "rows.csv", "-o", "predicted.csv")
+    client, runs = open_store(copy)
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    model = mlflow.pyfunc.load_model(f"runs:/{runs[read('one/run.json')['name']].info.run_id}/model")
+    pd.testing.assert_frame_equal(model.predict(rows), pd.read_csv("predicted.csv"), check_dtype=False)
+    files = [path for path in (copy / "mlflow-artifacts").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"PLAN-" in path.read_bytes()]
 
 
 def test_addresses():

@@ -9,6 +9,8 @@ import sys
 import pytest
 from fake_study import HERE, TRAIN, read
 
+from riskfit.progress import listening
+
 
 def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
     (tmp_path / "data.txt").write_text("0.1")
@@ -43,7 +45,7 @@ def test_a_run_writes_its_folder_and_prints_its_summary(riskfit, tmp_path):
         ("split=pooled split.k=3", "`riskfit train split=pooled --cfg job`"),
         ("split=pooledd", "There is no split 'pooledd'. Choose from: kfold, "),
         ("+experiment=none", "Type experiment=NAME, without +."),
-        ("alpha=1.5", "alpha=1.5: Input should be less than 1, such as 0.1."),
+        ("alpha=1.5", "alpha=1.5: Input should be less than 1. Try 0.1."),
         ("confidence=nan", "confidence=nan: Input should be a finite number."),
         ("alpha 0.1", "'alpha' is not of the form key=value."),
         ("~seed", "seed: Field required."),
@@ -181,12 +183,9 @@ def test_the_gpu_trainer_without_a_gpu(riskfit):
 
 
 @pytest.mark.parametrize("flags", [[], ["-m", "seed=0,1"]])
-def test_sigterm_inside_lightning_exits_non_zero(riskfit, tmp_path, monkeypatch, flags):
-    def terminate(*_):
-        signal.raise_signal(signal.SIGTERM)
-
-    monkeypatch.setattr("pytorch_lightning.LightningModule.on_train_epoch_end", terminate)
-    assert riskfit("train", "method=crc", "split=pooled", "tracking=null", *flags).returncode == 143
+def test_sigterm_inside_lightning_exits_non_zero(riskfit, tmp_path, flags):
+    with listening(lambda *_: signal.raise_signal(signal.SIGTERM)):  # at the end of the first epoch
+        assert riskfit("train", "method=crc", "split=pooled", "tracking=null", *flags).returncode == 143
     assert not list(tmp_path.rglob("metrics.json"))
 
 
