@@ -73,14 +73,17 @@ def test_tuning_rows_neither_train_calibrate_nor_test_and_refit_keeps_the_calibr
         "method=certified threshold=1.5 by=site",
         "method=cqr calibration=cross method.calibrator.k=2",
         "method=cp calibration=weighted score=normalised",
+        "method=cp calibration=weighted dataset.predicted=truth",
         "method=aps task=classification dataset.target=b",
     ],
 )
 def test_predict_repeats_the_first_folds_predictions(riskfit, frame, line):
     frame = frame.assign(id=[f"row-{number}" for number in frame.index])
     frame.to_csv("t.csv", index=False)
-    assert riskfit("train", *f"{TABLE} {BRIEF} learner=network epochs=3 {line}".split()).returncode == 0
+    line += " learner=network epochs=3" * ("predicted" not in line)
+    assert riskfit("train", *f"{TABLE} {BRIEF} {line}".split()).returncode == 0
     tested = pd.read_csv("run/predictions.csv", dtype={"set": str})
+    assert np.isfinite(tested.get("upper", 0)).all()
     new = frame.set_index("id").loc[tested.id[::-1]].reset_index()
     new.rename(columns=str.upper).to_csv("new.csv", sep=";", decimal=",", index=False)
     done = riskfit("predict", "run", "new.csv")
@@ -138,6 +141,7 @@ def test_predict_and_triage_each_refuse_what_is_not_theirs(riskfit, frame):
         ({}, "method=ta_crc threshold=1 learner=forest", "learner=network"),
         ({}, "method=cp learner=given", "dataset.predicted"),
         ({}, "method=cp learner=forest epochs=3", "no network"),
+        ({}, "method=cp by=y", "is the target"),
         ({}, "method=cp fails=above", "no threshold"),
         ({}, "method=cp calibration=label_shift dataset.predicted=truth", "sets of classes"),
         ({"patient name": "Doe"}, "method=cp by=patient_name", "people's names"),

@@ -113,7 +113,8 @@ class Calibrator(Component):
             spread = max(
                 predictor.scorer.scale if predictor.scorer.center else 0, float(outputs.max() - outputs.min())
             )
-            slack = predictor.scorer.model.rounding * spread + 8 * math.ulp(float(outputs.abs().max()))
+            size = max(float(outputs.abs().max()), abs(predictor.risk.threshold or 0))
+            slack = predictor.scorer.model.rounding * spread + 8 * math.ulp(size)
         rules = {name: rule for name, (rule, _) in found.items()}
         return replace(predictor, rules=rules, certificate=certificate, slack=slack)
 

@@ -10,7 +10,9 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from riskfit import conformal
+from riskfit.data.dataset import Dataset
 from riskfit.data.features import Features
+from riskfit.data.splits import Fold, draw_share
 from riskfit.errors import InputError
 from riskfit.models.calibration_set import CalibrationSet
 from riskfit.models.calibrators import Calibrator, Trained
@@ -63,6 +65,14 @@ class CovariateShift(Unsplit):
 
     penalty: PositiveFloat  # on its squared slopes; more keeps the weights nearer to 1
     ignored: str | None
+
+    def parts(self, dataset: Dataset, fold: Fold, divided: Fold, rng: np.random.Generator) -> list[Fold]:
+        """A given model leaves no training rows, so half of those that would calibrate teach the weights."""
+        if len(divided.train):
+            return [divided]
+        rows = divided.calibration
+        taught = draw_share(dataset.units[rows], dataset.strata[rows], 0.5, rng)
+        return [replace(divided, train=rows[taught], calibration=rows[~taught])]
 
     def calibrate(self, trained: Trained) -> Predictor:
         predictor = super().calibrate(trained)
