@@ -14,6 +14,7 @@ from riskfit.experiment.fitting import fit
 from riskfit.experiment.folds import folds_of, refitting, tuning_rows
 from riskfit.experiment.result import Result
 from riskfit.experiment.settings import Settings
+from riskfit.metrics.cutoffs import cutoffs, is_rank_rule
 from riskfit.metrics.evaluation import Tested
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
@@ -38,6 +39,7 @@ def run(settings: Settings) -> Result:
         fingerprint=dataset.fingerprint,
         simulated=dataset.simulated,
         predictor=found.predictor,
+        scores=found.evaluation.scores(is_rank_rule(settings.method.calibrator, found.evaluation.risk)),
     )
 
 
@@ -56,7 +58,8 @@ def study(dataset: Dataset, settings: Settings) -> Study:
             if place < len(folds):
                 rows = trained.fold.test[dataset.eligible[trained.fold.test]]
                 predictor, prediction = calibrator.test(predictor, trained, rows)
-                tests.append(Tested(trained.fold, rows, prediction, predictor.certificate))
+                thresholds = cutoffs(calibrator, trained, predictor, rows, prediction)
+                tests.append(Tested(trained.fold, rows, prediction, predictor.certificate, thresholds))
             if place == 0 and len(held_back):
                 tuned = tuning.figures(trained, held_back, settings, task)
             if place in (0, len(folds)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 if TYPE_CHECKING:
+    from riskfit.metrics.resampling import Scores
     from riskfit.models.predictor import Predictor
 
 
@@ -19,3 +20,4 @@ class Result:
     fingerprint: str  # of the data
     simulated: bool
     predictor: "Predictor | None" = None  # the first fold's, or the one that was fitted again
+    scores: "Scores | None" = None  # without them, a comparison has no interval for this run

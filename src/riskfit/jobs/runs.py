@@ -29,6 +29,7 @@ RECORD, LOG = "run.json", "train.log"
 METRICS, CURVES, PREDICTIONS = "metrics.json", "curves.json", "predictions.csv"
 REPORT, SUMMARY = "report.html", "summary.txt"
 RESULTS = (METRICS, CURVES, PREDICTIONS, REPORT, SUMMARY)
+SCORES = "scores.npz"  # not in format 1, and a pipeline need not give any
 MODEL, CHECKPOINTS, LIVE_CURVES = "model", "checkpoints", "curves.jsonl"
 
 T = TypeVar("T")
@@ -218,6 +219,9 @@ def write_results(folder: Path, result: "Result") -> Model | None:
     write_text(folder / REPORT, result.report)
     write_text(folder / SUMMARY, result.summary + "\n")
     write_json(folder / METRICS, result.metrics)
+    remove(folder, SCORES)
+    if result.scores:
+        result.scores.save(folder / SCORES)
     if (predictor := result.predictor) is None:
         return None
     try:

@@ -1,6 +1,6 @@
 """Score many models' sets on many folds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from riskfit.metrics.evaluation import Evaluation, Tested, mean_and_sd
+from riskfit.metrics.resampling import Scores
 from riskfit.metrics.sets import SetMetrics
 
 MOST_CONFUSED = 200  # classes; the matrix of more could be neither held nor read
@@ -95,6 +96,16 @@ class SetEvaluation(Evaluation):
                 if other != group:
                     flat[f"miscoverage_{group + 1}_to_{other + 1}"] = float(share)
         return flat
+
+    def outcomes(self) -> pd.DataFrame:
+        lines = self.tested[
+            ["member", "repeat", "row", "accuracy", "coverage", "aggregated_coverage", "size"]
+        ]
+        return lines.assign(false_negatives=1 - lines["aggregated_coverage"]) if self.multilabel else lines
+
+    def scores(self, own_rule: bool) -> Scores | None:
+        found = super().scores(own_rule)
+        return found and replace(found, classes=np.array(self.names), class_size=self.details["class_size"])
 
     def predictions(self) -> pd.DataFrame:
         names, lines = np.array(self.names, dtype=object), self.tested

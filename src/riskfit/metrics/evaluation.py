@@ -10,6 +10,7 @@ import pandas as pd
 
 from riskfit.data.dataset import Dataset
 from riskfit.data.splits import Fold
+from riskfit.metrics.resampling import Cutoff, Scores
 from riskfit.models.certificate import Certificate
 from riskfit.models.risks import Risk
 
@@ -20,6 +21,7 @@ class Tested:
     rows: np.ndarray  # its test rows that are a fair sample
     prediction: Any  # their `Intervals` or `ClassSets`
     certificate: Certificate
+    cutoffs: Sequence[Cutoff] = ()  # what a comparison needs to set its thresholds again
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,31 @@ class Evaluation(ABC):
     @abstractmethod
     def predictions(self) -> pd.DataFrame:
         """A line for each tested row and repeat."""
+
+    def outcomes(self) -> pd.DataFrame | None:
+        """Lines of `member`, `repeat` and `row`, and a column for each metric that is their mean but for NaN."""
+        return None
+
+    def scores(self, own_rule: bool) -> Scores | None:
+        """What a comparison resamples."""
+        if (lines := self.outcomes()) is None:
+            return None
+        trials, dataset = lines.groupby(["member", "repeat"]), self.dataset
+        places = {key: place for place, key in enumerate(trials.size().index)}
+        return Scores.of(
+            {name: lines[name].to_numpy(float) for name in lines.columns.drop(["member", "repeat", "row"])},
+            lines["row"].to_numpy(),
+            trials.ngroup().to_numpy(),
+            [
+                (places[test.fold.member, test.fold.repeat], cut)
+                for test in self.tests
+                for cut in test.cutoffs
+            ],
+            dataset.units,
+            (dataset.targets, dataset.failing),
+            own_rule=own_rule,
+            training_size=np.mean([len(test.fold.train) for test in self.tests]),
+        )
 
 
 def mean_and_sd(trials: pd.DataFrame, across: pd.DataFrame | None = None) -> dict[str, float]:

@@ -140,6 +140,18 @@ class IntervalEvaluation(Evaluation):
         places = lines["width"].astype("float32").rank(method="max", pct=True)
         return self.breakdown(lines, np.ceil(_WIDTH_BANDS * places))
 
+    def outcomes(self) -> pd.DataFrame:
+        lines = self.tested
+        failing, skipped, found = lines["failing"], lines["skipped"].astype(float), {}
+        if self.risk.threshold is not None:
+            found |= {"sensitivity": (1 - skipped).where(failing), "specificity": skipped.mask(failing)}
+            found["reduction"] = skipped
+        if self.gives_interval:
+            found |= {"coverage": lines["covered"], "coverage_failing": lines["covered"].where(failing)}
+            found["width"] = lines["width"]
+        errors = (lines["predicted"] - lines["measured"]) ** 2
+        return lines[["repeat", "row"]].assign(member=0, **found, mse=errors)
+
     def predictions(self) -> pd.DataFrame:
         frame = self.tested[["repeat", "id", "measured", "predicted", "lower", "upper"]]
         if self.risk.threshold is None:

@@ -2,9 +2,10 @@
 
 import base64
 import io
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,10 @@ import jinja2
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
+MOST_NAMED = 30  # classes, in a plot or a table
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#c4261d", "#7a828a"  # told apart with colour blindness too
 
 _STYLE: Any = {
@@ -41,22 +44,28 @@ _TEMPLATES = jinja2.Environment(
 class Plot:
     axes: "Axes"
     uri: str = ""  # for `<img src>`, once the `with` block has ended
+    files: dict[str, bytes] = field(default_factory=dict)  # by format
 
 
 @contextmanager
-def plot(width: float = _WIDEST, height: float = 3.8) -> Iterator[Plot]:
+def plot(width: float = _WIDEST, height: float = 3.8, pdf: bool = False) -> Iterator[Plot]:
     """Draw on `.axes` inside the block; afterwards `.uri` holds the picture."""
     import matplotlib as mpl  # slow to import, and a printed list has no plot
     from matplotlib.figure import Figure
 
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing from"
+        )  # a browser draws the text in its own fonts
         figure = Figure(figsize=(min(width, _WIDEST), height * min(1, _WIDEST / width)), layout="constrained")
         drawing = Plot(figure.subplots())
         yield drawing
         _wrap_legend(figure)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    drawing.uri = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        for kind, date in [("svg", "Date"), *[("pdf", "CreationDate")] * pdf]:
+            file = io.BytesIO()
+            figure.savefig(file, format=kind, dpi=150, metadata={date: None, "Creator": None})
+            drawing.files[kind] = file.getvalue()
+    drawing.uri = "data:image/svg+xml;base64," + base64.b64encode(drawing.files["svg"]).decode()
 
 
 def _wrap_legend(figure: "Figure") -> None:
@@ -72,6 +81,22 @@ def _wrap_legend(figure: "Figure") -> None:
         if legend.get_window_extent().width < figure.bbox.width:
             break
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi - 0.3)
+
+
+def name_classes(axis: "Axis", names: Sequence[str]) -> None:
+    """Label an axis with the classes or, where there are many, with some of their numbers."""
+    if len(names) > MOST_NAMED:
+        axis.get_major_locator().set_params(integer=True, nbins=6)  # type: ignore[call-arg]
+        return
+    labels = [name if len(name) <= 20 else f"{name[:19]}…" for name in names]
+    crowded = axis.axis_name == "x" and max(map(len, labels)) * len(labels) > 36  # type: ignore[attr-defined]
+    slant = {
+        "rotation": 90 if len(names) > 15 else 45,
+        "ha": "right",
+        "va": "center",
+        "rotation_mode": "anchor",
+    }
+    axis.set_ticks(range(len(names)), labels, size=min(11, 220 / len(names)), **slant if crowded else {})
 
 
 def render(template: str | Path, **values: Any) -> str:

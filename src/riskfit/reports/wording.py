@@ -1,0 +1,58 @@
+"""Numbers of any scale, and labels of any length, as a table shows them."""
+
+import math
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from itertools import takewhile
+
+_LONGEST = 28  # characters of a label
+
+
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
+
+
+def decimals(value: float, least: int, *apart: float) -> int:
+    """`least` or, for a large value, fewer; and more where one of `apart` would be rounded to 0."""
+    found = min(least, 3 - _magnitude(value)) if abs(value) >= 10 else least
+    found = max(found, 0) if abs(value) < 1e6 else found
+    return max([found, *(-_magnitude(gap) for gap in apart if abs(gap) > 1e-9 * abs(value))])
+
+
+def number(value: float, places: int, rounding: str = ROUND_HALF_EVEN, sign: str = "") -> str:
+    """To so many decimal places, with an exponent if it would be a long row of zeros."""
+    if not math.isfinite(value):
+        return f"{value:{sign}}"
+    rounded = Decimal(f"{value:.12g}").quantize(Decimal(1).scaleb(-places), rounding, Context(prec=700))
+    if not rounded:
+        return f"{0:.{places}f}" if 0 <= places <= 6 else "0"
+    return f"{rounded:{sign}{'f' if places >= 0 and (places <= 6 or abs(value) >= 1e-3) else 'e'}}"
+
+
+def at_most(bound: float) -> str:
+    return number(bound, decimals(bound, 3, bound), ROUND_CEILING)
+
+
+def between(low: float, high: float, places: int, sign: str = "") -> str:
+    """Rounded outwards."""
+    return f"[{number(low, places, ROUND_FLOOR, sign)}, {number(high, places, ROUND_CEILING, sign)}]"
+
+
+def shortened(labels: Sequence[str]) -> list[str]:
+    """On one line and, where they can still be told apart, without the long parts that they share."""
+    whole = [" ".join(label.split()) if not label.isprintable() else label for label in labels]
+    long = {label for label in whole if len(label) > _LONGEST}
+    shared = takewhile(lambda chars: len(set(chars)) == 1, zip(*long, strict=False))
+    start = max(len(list(shared)) - 6, 0) if len(long) > 1 else 0
+
+    def cut(label: str) -> str:
+        label = "…" + label[min(start, len(label) - _LONGEST + 1) :] if start and label in long else label
+        return label if len(label) <= _LONGEST else f"{label[: _LONGEST - 13]}…{label[-12:]}"
+
+    short = [cut(label) for label in whole]
+    return short if len(set(short)) == len(set(whole)) else whole
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    names = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
