@@ -41,7 +41,7 @@ def test_equally_good_methods_are_seldom_called_different_and_a_better_one_is_fo
     equal = np.abs([call for _ in range(12) for call in calls(settings, rng, 600, 30, [1] * 5).values()])
     assert equal[:, 1].mean() <= 0.05  # specificity
     assert equal.mean() <= 0.05
-    better = np.array([calls(settings, rng, 600, 30, [1, 0.2])[0, 1] for _ in range(5)])
+    better = np.array([calls(settings, rng, 600, 120, [1, 0.2])[0, 1] for _ in range(5)])
     assert better[:, [1, 3, 4]].tolist() == [[1, -1, -1]] * 5  # specificity, width and mse
 
 
