@@ -6,5 +6,5 @@ memory_mb: 256
 # For Lightning's Trainer; add any other of its arguments with +.
 devices: 1
 precision: null
-max_epochs: null  # null: epochs
+max_epochs: null  # stop here, and keep the schedule of `epochs`
 gradient_clip_val: null

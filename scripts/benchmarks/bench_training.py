@@ -1,62 +1,68 @@
-"""Each interval method's training, per member and epoch, beside plain Lightning and plain PyTorch.
+"""Training, per member and epoch, beside plain Lightning and plain PyTorch.
 
-riskfit's time includes preprocessing and calibration. That both learn the same weights is shown by
-tests/intervals/test_stack.py; random starts and orders differ here, so the answers are not compared.
+riskfit's time includes encoding the rows and building the networks. That both learn the same weights is shown by
+tests/training/test_stack.py; the rows' order differs here, so the answers are not compared.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import replace
 
-import numpy as np
 import torch
 from benchmarks.harness import Job
-from benchmarks.plain import Plain, with_lightning, with_pytorch
-from clinics import METHODS, cohort_of, fit_on, plans, settings_for
-from riskfit.experiment.intervals import goal_of
+from benchmarks.plain import Plain, PlainClassifier, with_lightning, with_pytorch
+from clinics import settings_for
+from own_parts import ONE, custom, training_sets
 
-from riskfit.training import stacking
+from riskfit.errors import InputError
+from riskfit.training import stack
 
-PAPERS_FEATURES = "AAJA EM gantryvel BI maxAP_v MAXJ maxRegs MCS minAP_v MFAS2 MUCP uniaccMLC".split()  # noqa: SIM905
+PEER_STEPS = 600
 
 
-def _job(name: str, *overrides: str, frame=None, plain: bool = True) -> Job:
+def _job(name: str, *overrides: str, peers: bool = True) -> Job:
     settings = settings_for(*overrides)
-    cohort = settings.dataset.cohort(settings.threshold) if frame is None else cohort_of(frame)
-    row_sets, goal = [fold.fit for fold in settings.split.folds(cohort, 0)], goal_of(settings)
-    problem = settings.method.prepare(cohort, row_sets[0], goal, np.random.default_rng(0)).problem
-    if most := settings.method.optimiser.rows_per_epoch:
-        problem = replace(problem, inputs=problem.inputs[:most], target=problem.target[:most])
-    epochs = 1 + 1000 * settings.batch_size // max(len(problem.target), settings.batch_size)
+    learner, sets = training_sets(settings)
+    kind, members = (PlainClassifier, 1) if sets[0].dataset.classes else (Plain, settings.members)
+    rows = learner.visited(len(sets[0].drawn[0]))
+    epochs = math.ceil(PEER_STEPS / math.ceil(rows / settings.batch_size))
 
     def ours():
-        stacking.recent.clear()
-        fit_on(cohort, row_sets, settings)
+        stack.recent.clear()
+        list(learner.fit(sets))
 
     def baseline(train):
-        return lambda: train(Plain(settings.method, problem, goal), epochs, settings.batch_size)
+        return lambda: train(kind(learner, sets[0]), epochs, settings.batch_size)
 
-    peers = {"Lightning": baseline(with_lightning), "PyTorch": baseline(with_pytorch)} if plain else {}
+    others = {"Lightning": baseline(with_lightning), "PyTorch": baseline(with_pytorch)} if peers else {}
     return Job(
-        f"{name}: {len(problem.target):,} x {problem.inputs.shape[1]}",
+        f"{name}: {len(sets) * members} on {rows:,} rows",
         ours,
-        peers,
+        others,
         each=True,
-        units=dict.fromkeys(peers, epochs) | {"riskfit": len(row_sets) * settings.members * settings.epochs},
+        units=dict.fromkeys(others, epochs) | {"riskfit": len(sets) * members * settings.epochs},
     )
 
 
 def jobs() -> Iterator[Job]:
-    for method in METHODS:
-        experiment = [] if method.startswith("certified") else ["experiment=he2024"]
-        yield _job(method, f"method={method}", *experiment)
-    twelve = settings_for().dataset.frame()[[*PAPERS_FEATURES, "gpr"]]
-    keep_all = "method.preprocessing.select_below_p=null"
-    yield _job(
-        "ta_crc, the paper's 12 features", "method=ta_crc", "experiment=he2024", keep_all, frame=twelve
-    )
-    for rows, epochs in ((200, 1500), (20_000, 50)):
-        overrides = "method=ta_crc", "experiment=he2024", f"epochs={epochs}"
-        yield _job(f"ta_crc, {rows:,} plans", *overrides, frame=plans(rows))
+    yield _job("ta_crc, He et al.", "method=ta_crc", "experiment=he2024")
+    for method in ("cp", "cqr", "ct"):
+        yield _job(f"{method}, He et al., 300 epochs", f"method={method}", "experiment=he2024", "epochs=300")
+    yield _job("certified, the default", "method=certified")
+    wide = "method.network.hidden=[64,64]", "method.network.activation=relu"
+    yield _job("ta_crc, He et al., 64-64", "method=ta_crc", "experiment=he2024", "epochs=150", *wide)
+    for method in ("cp", "cqr"):
+        romano = "task=regression", "split=pooled", "split.repeats=20", "method.partition.share=0.5"
+        yield _job(f"{method}, as Romano et al., 64-64", f"method={method}", *romano)
+    for method in ("cp", "ta_crc"):
+        yield _job(
+            f"{method}, a custom network", f"method={method}", *ONE, *custom("TwoLayers"), "epochs=100"
+        )
+    try:
+        yield _job(
+            "conftr, Fashion-MNIST", "experiment=stutz2022", "members=1", "split.repeats=1", "epochs=2"
+        )
+    except InputError as error:
+        print(f"No row for Fashion-MNIST: {error}")
     for members in (5, 50, 500, 5000) if torch.cuda.is_available() else ():
         overrides = "method=ta_crc", "experiment=he2024", "epochs=50", "trainer=gpu", f"members={members}"
-        yield _job(f"ta_crc on a GPU, {3 * members:,} members", *overrides, plain=False)
+        yield _job("ta_crc on a GPU", *overrides, peers=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from riskfit.metrics.figures import caught, covered, spared
+from riskfit.metrics.figures import covered
 
 
 class _Mean(Metric):
@@ -16,12 +16,13 @@ class _Mean(Metric):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.add_state("total", torch.tensor(0.0, dtype=torch.float64), dist_reduce_fx="sum")
+        self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
         self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
 
-    def _add(self, values: Tensor) -> None:
-        self.total += values.sum()
-        self.count += values.numel()
+    def _add(self, values: Tensor, among: Tensor | None = None) -> None:
+        """A mask, since picking rows out would wait for the device."""
+        self.total += (values if among is None else values & among).sum()
+        self.count += values.numel() if among is None else among.sum()
 
     def compute(self) -> Tensor:
         return self.total / self.count
@@ -31,14 +32,14 @@ class Sensitivity(_Mean):
     """The share of failing rows that are sent to measurement."""
 
     def update(self, skipped: Tensor, failing: Tensor) -> None:
-        self._add(caught(skipped.bool(), failing.bool()))
+        self._add(~skipped.bool(), among=failing.bool())
 
 
 class Specificity(_Mean):
     """The share of passing rows that are skipped."""
 
     def update(self, skipped: Tensor, failing: Tensor) -> None:
-        self._add(spared(skipped.bool(), failing.bool()))
+        self._add(skipped.bool(), among=~failing.bool())
 
 
 class Reduction(_Mean):

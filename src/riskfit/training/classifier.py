@@ -20,8 +20,8 @@ class ClassifierModule(ConformalModule):
 
     def __init__(self, network: nn.Module, objective: nn.Module, *arguments: Any, **options: Any) -> None:
         super().__init__(network, objective, *arguments, **options)
-        self.val_metrics.add_metrics({"accuracy": MeanMetric(nan_strategy="disable")})
+        self.metrics["accuracy"] = MeanMetric(nan_strategy="disable")
 
     def score(self, outputs: Tensor, targets: Tensor) -> None:
         right = (outputs > 0) == targets.bool() if targets.ndim == 2 else outputs.argmax(1) == targets
-        self.val_metrics["accuracy"].update(right.float(), (targets != UNLABELLED).float())
+        self.metrics["accuracy"].update(right.float(), (targets != UNLABELLED).float())

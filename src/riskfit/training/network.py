@@ -1,7 +1,6 @@
 """The learner for networks. It trains them as a stack where the settings allow, and under Lightning otherwise."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,8 +21,13 @@ from riskfit.models.fitted import Link, Model, Networks
 from riskfit.training import schedules
 from riskfit.training.learner import FEWEST_FAILING, Learner, TrainingSet
 from riskfit.training.objectives import Objective, RegressionObjective
-from riskfit.training.trainer import Trainer
+from riskfit.training.trainer import Trainer, listed
 
+_VALIDATION_SHARE = 0.15  # where something needs validation rows and method.validation_share is not set
+_TOKENS = (
+    "Inputs arrive as floats, and those with one axis a row are standardised. Save tokens as an int64 array of "
+    "shape (rows, length, 1), and take `inputs[..., 0].long()` in the network."
+)
 # They treat each weight alone, so a stack of many networks trains as each would.
 _ELEMENTWISE = (
     torch.optim.Adam,
@@ -111,9 +115,9 @@ class NetworkLearner(Learner):
             )
 
     def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
-        if self.can_stack(sets[0]):
-            from riskfit.training.stack import train_stacks
+        from riskfit.training.stack import stacks_alike, train_stacks
 
+        if self.can_stack(sets[0]) and stacks_alike(self, sets[0]):
             return train_stacks(self, sets)
         from riskfit.training.plain import train_each  # Lightning takes seconds to import
 
@@ -136,24 +140,28 @@ class NetworkLearner(Learner):
             and not objective.state_dict()
             and unwrapped(self.optimizer).func in _ELEMENTWISE
             and not (
-                self.trainer.arguments or self.callbacks or self.ckpt_path or self.weights or self.validates
+                self.trainer.arguments
+                or self.all_callbacks
+                or self.ckpt_path
+                or self.weights
+                or self.held_share
             )
             and not any(self.augmentation.model_dump().values())
         )
 
     @property
-    def validates(self) -> bool:
-        """Whether some training rows are held out, for a callback or a schedule to watch."""
-        watching = any(
-            str(getattr(callback, "monitor", "")).startswith("val") for callback in self.callbacks.values()
+    def all_callbacks(self) -> list[Any]:
+        return listed(self.callbacks) + listed(self.trainer.arguments.get("callbacks"))
+
+    @property
+    def held_share(self) -> float | None:
+        """The share of the training rows that validate, if a callback, the schedule or the Trainer asks for some."""
+        asked = (
+            any(str(getattr(each, "monitor", "")).startswith("val") for each in self.all_callbacks)
+            or unwrapped(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
+            or any("val_" in key and value for key, value in self.trainer.arguments.items())
         )
-        plateau = unwrapped(self.scheduler).func is torch.optim.lr_scheduler.ReduceLROnPlateau
-        return bool(
-            self.validation_share
-            or watching
-            or plateau
-            or any("val_" in key for key in self.trainer.arguments)
-        )
+        return self.validation_share or (_VALIDATION_SHARE if asked else None)
 
     def loss_units(self, data: TrainingSet) -> LossUnits:
         center, scale = self.units(data)
@@ -188,19 +196,20 @@ class NetworkLearner(Learner):
             targets = torch.from_numpy(data.as_failing(targets.numpy()))
         return inputs.float(), self.loss_units(data).of(targets)
 
-    def steps(self, rows: int, batch_size: int) -> tuple[int, int]:
-        """How many rows an epoch visits, and in how many minibatches."""
-        visited = min(rows, self.rows_per_epoch or rows)
-        return visited, math.ceil(visited / batch_size)
+    def visited(self, rows: int) -> int:
+        """How many of so many rows an epoch visits."""
+        return min(rows, self.rows_per_epoch or rows)
 
     def schedule(self, epochs: int) -> Callable[[torch.optim.Optimizer], Any]:
         if self.rate_drops is not None:
             return partial(schedules.drops, epochs=epochs, shares=self.rate_drops)
         asks = (
-            "epochs" in inspect.signature(self.scheduler).parameters
-            and unwrapped(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+            "epochs"
+            in inspect.signature(self.scheduler).parameters.keys() - unwrapped(self.scheduler).keywords.keys()
         )
-        return partial(self.scheduler, epochs=epochs) if asks else self.scheduler
+        # In PyTorch's OneCycleLR the word stands beside steps_per_epoch, and means something else.
+        ours = unwrapped(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
+        return partial(self.scheduler, epochs=epochs) if asks and ours else self.scheduler
 
     def factory(self, data: TrainingSet, shape: Sequence[int]) -> partial[nn.Module]:
         """The network, given whichever of `shape`, `outputs` and `classes` it asks for."""
@@ -210,9 +219,8 @@ class NetworkLearner(Learner):
         return partial(self.network, **{name: value for name, value in offered.items() if name in asked})
 
     def build(self, factory: partial[nn.Module], data: TrainingSet, member: int) -> nn.Module:
-        """A new network. Its start, and all that is drawn after it, follow from the seed."""
-        seed = int(np.random.default_rng([data.seed, 0, member]).integers(2**63))
-        (torch.default_generator if self.trainer.device == "cpu" else torch).manual_seed(seed)
+        """A new network, whose start follows from the seed."""
+        seed_torch([data.seed, 0, member], "cpu")
         network = offer(factory, "method.network")
         if not isinstance(network, nn.Module):
             raise InputError(
@@ -226,9 +234,11 @@ class NetworkLearner(Learner):
         try:
             with torch.no_grad(), networks.evaluating(network.modules()):
                 found = network(sample)
-        except (TypeError, ValueError, RuntimeError) as error:
+        except Exception as error:  # anything, from a user's own code
+            tokens = any(isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in network.modules())
             raise InputError(
-                f"method.network fails on inputs of shape {tuple(sample.shape[1:])}: {error}"
+                f"method.network fails on inputs of shape {tuple(sample.shape[1:])}: {str(error).rstrip('.')}. "
+                + (_TOKENS if tokens else "Give it a `shape` argument to build its first layer from.")
             ) from error
         if not isinstance(found, Tensor) or found.shape not in [
             (len(sample), outputs),
@@ -251,13 +261,17 @@ class NetworkLearner(Learner):
         link: Link = "sigmoid" if data.multilabel else "softmax" if data.dataset.classes else "identity"
         if margins is not None:
             margins = margins.double().view(-1, 1) * self.loss_units(data).unit
-        if (
-            unwrapped(factory).func is networks.mlp and link == "identity"
-        ):  # small enough to be exact at no cost
+        # These are small enough to be exact at no cost.
+        if unwrapped(factory).func is networks.mlp and link == "identity":
             return Networks([member.cpu().double() for member in members], link, factory, "cpu", margins)
         return Networks(
             [member.cpu().float() for member in members], link, factory, self.trainer.device, margins
         )
+
+
+def seed_torch(key: list[int], device: str) -> None:
+    seed = int(np.random.default_rng(key).integers(2**63))
+    (torch.default_generator if device == "cpu" else torch).manual_seed(seed)  # the second is far slower
 
 
 def epoch_order(seed: int, epoch: int, rows: int, visited: int) -> np.ndarray:

@@ -1,136 +1,64 @@
 """Train networks one at a time, each as an ordinary LightningModule under Lightning's Trainer."""
 
-import logging
 import math
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pytorch_lightning as pl
 import torch
-from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from torch import Tensor, nn
+from torch import nn
 from tqdm import tqdm
 
-from riskfit import conformal
-from riskfit.data.splits import draw_share
 from riskfit.errors import InputError
 from riskfit.models.fitted import Networks
 from riskfit.models.networks import renew_last_layer
 from riskfit.progress import progress_bar, report_epoch
-from riskfit.training import checkpoints
+from riskfit.training.checkpoints import Saved, Stamp, latest
 from riskfit.training.classifier import ClassifierModule
 from riskfit.training.learner import TrainingSet
+from riskfit.training.lightning import explained, hush, new_trainer
+from riskfit.training.minibatches import Rows
 from riskfit.training.module import ConformalModule
-from riskfit.training.network import NetworkLearner, diverged, epoch_order
+from riskfit.training.network import NetworkLearner, diverged, seed_torch
 from riskfit.training.regressor import RegressorModule
 from riskfit.training.set_objectives import CrossEntropy
 
-_VALIDATION_SHARE = 0.15  # where a callback needs validation rows and method.validation_share is not set
-
-
-class _Minibatches:
-    """Shuffled by the seed and the epoch alone. Each process takes an equal piece of every minibatch."""
-
-    def __init__(
-        self, data: "_Data", tensors: Sequence[Tensor], visited: int, steps: int, training: bool
-    ) -> None:
-        trainer: Any = data.trainer
-        fits = sum(tensor.nbytes for tensor in tensors) < data.learner.trainer.memory_mb * 2**20
-        self.tensors = [tensor.to(trainer.strategy.root_device) if fits else tensor for tensor in tensors]
-        self.trainer, self.data, self.visited, self.steps, self.training = (
-            trainer,
-            data,
-            visited,
-            steps,
-            training,
-        )
-
-    def __len__(self) -> int:
-        return self.steps
-
-    def __iter__(self) -> Iterator[list[Tensor]]:
-        epoch, seed = self.trainer.current_epoch * self.training, self.data.seed
-        rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.training else (0, 1)
-        inputs, targets, *groups = self.tensors
-        if self.data.ambiguous:  # such a row gets a newly drawn label each epoch
-            targets = conformal.draw_labels(targets, 1, np.random.default_rng([seed, 5, epoch]))[:, 0]
-        order = torch.from_numpy(epoch_order(seed, epoch, len(inputs), self.visited)).to(inputs.device)
-        for step in range(self.steps):
-            rows = order[step :: self.steps]
-            size = len(rows) // processes
-            yield [
-                tensor.index_select(0, rows[rank * size : (rank + 1) * size])
-                for tensor in (inputs, targets, *groups)
-            ]
-
-
-class _Data(pl.LightningDataModule):
-    def __init__(self, learner: NetworkLearner, data: TrainingSet) -> None:
-        super().__init__()
-        self.learner, self.seed, self.batch_size, self.validation = (
-            learner,
-            data.seed,
-            learner.batch_size,
-            None,
-        )
-        self.ambiguous = bool(data.dataset.classes) and data.dataset.targets.ndim == 2 and not data.multilabel
-        training = data
-        if learner.validates:
-            share, dataset = learner.validation_share or _VALIDATION_SHARE, data.dataset
-            held = draw_share(
-                dataset.units[data.rows],
-                dataset.strata[data.rows],
-                share,
-                np.random.default_rng([data.seed, 6]),
-            )
-            if held.sum() < 2 or held.all():
-                raise InputError(
-                    "Too few rows are left to validate or to train on. Change method.validation_share."
-                )
-            training = replace(data, rows=data.rows[~held])
-            self.validation = self._tensors(data, data.rows[held], *data.examples(data.rows[held]))
-        self.training = self._tensors(data, training.drawn[0], *training.examples())
-
-    def _tensors(self, data: TrainingSet, rows: np.ndarray, inputs: Tensor, targets: Tensor) -> list[Tensor]:
-        if data.dataset.classes is None:
-            return [inputs.float(), self.learner.loss_units(data).of(targets)]
-        groups = data.dataset.groups if data.objective.takes_groups else None
-        return [
-            inputs.float(),
-            targets,
-            *([] if groups is None else [torch.from_numpy(pd.factorize(groups)[0][rows])]),
-        ]
-
-    def train_dataloader(self) -> _Minibatches:
-        return _Minibatches(
-            self, self.training, *self.learner.steps(len(self.training[0]), self.batch_size), True
-        )
-
-    def val_dataloader(self) -> Any:
-        if self.validation is None:
-            return []
-        rows = len(self.validation[0])
-        return _Minibatches(self, self.validation, rows, math.ceil(rows / max(self.batch_size, 4)), False)
+_PHASES = _MAIN, _PRETRAINING = "", "-pretraining"
 
 
 class _Follow(pl.Callback):
-    """Reports each epoch once the module has recorded it. A copy in another process only checks it."""
+    """Seeds each epoch, in whichever process, and reports it once the module has recorded it."""
 
-    def __init__(self, bar: tqdm | None, reports: bool) -> None:
-        self.bar, self.reports, self.seen = bar, reports, 0
+    def __init__(
+        self, key: list[int], threads: int | None, bar: tqdm | None = None, reports: bool = False
+    ) -> None:
+        self.key, self.threads, self.bar, self.reports, self.seen = key, threads, bar, reports, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Follow, (None, False)
+        return _Follow, (self.key, self.threads)  # the first process reports, when the others have ended
 
-    def on_train_epoch_start(self, _: Any, module: Any) -> None:
+    def setup(self, trainer: pl.Trainer, pl_module: Any, stage: str) -> None:
+        if trainer.world_size > 1:
+            hush()
+            torch.set_num_threads(self.threads or torch.get_num_threads())
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: Any) -> None:
+        self.report(module)
+        seed_torch([*self.key, trainer.current_epoch, trainer.global_rank], module.device.type)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
+        """Without validation rows, Lightning only warns of a metric that does not exist, and saves nothing."""
+        known = {*trainer.callback_metrics, *(f"train_{name}" for name in module.pending), "step", "epoch"}
+        for monitor in (getattr(each, "monitor", None) for each in trainer.checkpoint_callbacks):
+            if monitor and monitor not in known and not trainer.enable_validation:
+                raise InputError(
+                    f"A checkpoint monitors '{monitor}', which is not logged. Try val_loss or train_loss."
+                )
+
+    def report(self, module: ConformalModule) -> None:
         for values in module.history[self.seen :]:
             self.seen += 1
             if not math.isfinite(values["loss"]):
@@ -144,137 +72,119 @@ class _Follow(pl.Callback):
 class _Run:
     """The fits of one call of the learner."""
 
-    def __init__(self, learner: NetworkLearner, root: Path, bar: tqdm, alone: bool) -> None:
-        self.learner, self.root, self.bar, self.alone = learner, root, bar, alone
-        self.saved = checkpoints.latest(learner.ckpt_path.expanduser()) if learner.ckpt_path else {}
-        self.given = set(self.saved)
-        if learner.resume and root.is_dir():
-            self.saved |= checkpoints.latest(root)
+    def __init__(
+        self, learner: NetworkLearner, sets: Sequence[TrainingSet], members: int, root: Path, bar: tqdm
+    ) -> None:
+        self.learner, self.root, self.bar, self.alone = learner, root, bar, len(sets) * members == 1
+        self.stamps = {
+            (data.name, member, phase): Stamp(learner, data, member, phase)
+            for data in sets
+            for member in range(members)
+            for phase in _PHASES[: 1 + bool(learner.pretraining)]
+        }
+        self.saved = self._given(learner.ckpt_path.expanduser()) if learner.ckpt_path else {}
+        if learner.resume:
+            for folder in self._own_folders():
+                self.saved |= latest(folder, skip_damaged=True)
 
-    def member(self, data: TrainingSet, rows: _Data, network: nn.Module, name: str, reports: bool) -> Any:
-        learner = self.learner
+    def _own_folders(self) -> list[Path]:
+        named = [getattr(each, "dirpath", None) for each in self.learner.all_callbacks]
+        folders = [self.root, self.learner.trainer.arguments.get("default_root_dir"), *named]
+        return [Path(folder) for folder in folders if folder and Path(folder).is_dir()]
+
+    def _given(self, path: Path) -> dict[str, Saved]:
+        saved = latest(path)
+        if not saved:
+            raise InputError(f"{path} holds no .ckpt file. A run writes them with callbacks=checkpoint.")
+        stamps = [stamp for stamp in self.stamps.values() if stamp.rows in saved]
+        if not stamps:
+            raise InputError(
+                f"{path} holds no checkpoint of this run's training rows, and a network that saw other "
+                "rows may have seen those that calibrate. Resume with the same data, split, method and seed."
+            )
+        for stamp in stamps:
+            if keys := stamp.differences(saved[stamp.rows]):
+                raise InputError(
+                    f"{saved[stamp.rows].file} was trained with another value of {' and '.join(keys)}. "
+                    "Resume with the same settings, or leave ckpt_path out."
+                )
+        return saved
+
+    def checkpoint(self, data: TrainingSet, member: int, phase: str) -> Path | None:
+        stamp = self.stamps[data.name, member, phase]
+        saved = self.saved.get(stamp.rows)
+        return saved.file if saved and not stamp.differences(saved) else None
+
+    def member(self, data: TrainingSet, rows: Rows, network: nn.Module, member: int) -> Any:
+        learner, objective = self.learner, self.learner.new_objective(data)
         common: dict[str, Any] = {"penalty": learner.decay(data), "augmentation": learner.augmentation}
-        objective, horizon = (
-            learner.new_objective(data),
-            max(learner.epochs, learner.trainer.arguments.get("max_epochs", 0)),
-        )
         if data.dataset.classes is None:
             units, held = learner.loss_units(data), learner.watched(data) if objective.calibrates else None
             common |= {"calibration": held, "shift": units.shift, "stretch": units.stretch}
-        if first := learner.pretraining:
-            plain, optimizer = (
-                CrossEntropy(getattr(objective, "label_smoothing", 0)),
-                partial(learner.optimizer, lr=first.lr),
-            )
+        if (first := learner.pretraining) and not self.checkpoint(data, member, _MAIN):
+            plain = CrossEntropy(getattr(objective, "label_smoothing", 0))
+            optimizer, rows.batch_size = partial(learner.optimizer, lr=first.lr), first.batch_size
             module = ClassifierModule(network, plain, optimizer, learner.schedule(first.epochs), **common)
-            self.fit(
-                module,
-                data,
-                rows,
-                f"{name}-pretraining",
-                first.batch_size,
-                {"max_epochs": first.epochs},
-                False,
-            )
+            self.fit(module, data, rows, member, _PRETRAINING, max_epochs=first.epochs)
         if learner.last_layer:
+            seed_torch([data.seed, 7, member], "cpu")
             renew_last_layer(network)
         kind = RegressorModule if data.dataset.classes is None else ClassifierModule
-        trained = kind(network, objective, learner.optimizer, learner.schedule(horizon), **common)
-        self.fit(trained, data, rows, name, learner.batch_size, {}, reports)
+        # A smaller trainer.max_epochs interrupts the schedule, and a larger one stretches it.
+        schedule = learner.schedule(max(learner.epochs, learner.trainer.arguments.get("max_epochs", 0)))
+        trained, rows.batch_size = (
+            kind(network, objective, learner.optimizer, schedule, **common),
+            learner.batch_size,
+        )
+        self.fit(trained, data, rows, member, _MAIN)
         return trained
 
     def fit(
-        self,
-        module: ConformalModule,
-        data: TrainingSet,
-        rows: _Data,
-        name: str,
-        batch_size: int,
-        changes: dict[str, Any],
-        reports: bool,
+        self, module: ConformalModule, data: TrainingSet, rows: Rows, member: int, phase: str, **changes: Any
     ) -> None:
-        learner, follow, identity = self.learner, _Follow(self.bar, reports), checkpoints.identity(data, name)
-        if data.dataset.classes and min(batch_size, len(rows.training[0])) < 2:
+        if data.dataset.classes and min(rows.batch_size, rows.visited) < 2:
             raise InputError("Training needs batches of 2 or more. Raise batch_size, or give more data.")
-        rows.batch_size, given = batch_size, learner.trainer.arguments | changes
-        own = [*learner.callbacks.values(), *given.pop("callbacks", [])]
-        if given.get("enable_checkpointing") and not any(
-            isinstance(each, pl.callbacks.ModelCheckpoint) for each in own
-        ):
-            own.append(pl.callbacks.ModelCheckpoint())
-        own = checkpoints.own_copies(own, self.root, name, self.alone)
-        arguments: dict[str, Any] = {
-            "accelerator": learner.trainer.device,
-            "devices": 1,
-            "plugins": [LightningEnvironment()],  # or Lightning would adopt Slurm's, and fight submitit
-            "max_epochs": learner.epochs,
-            "callbacks": [*own, follow, checkpoints.Stamp(identity)],
-            "logger": False,
-            "enable_checkpointing": any(isinstance(each, pl.callbacks.ModelCheckpoint) for each in own),
-            "enable_progress_bar": any(isinstance(each, pl.callbacks.ProgressBar) for each in own),
-            "enable_model_summary": False,
-            "num_sanity_val_steps": 0,
-            "limit_val_batches": None if rows.validation else 0,
-            "deterministic": "warn" if learner.trainer.device == "cuda" else None,
-        }
-        if given.get("devices", 1) != 1:  # `ddp` would run the whole command again in each process
-            arguments |= {"strategy": "ddp_spawn", "sync_batchnorm": learner.trainer.device == "cuda"}
-        if given.get("strategy") == "ddp":
-            raise InputError(
-                "trainer.strategy=ddp would run the whole command again. Leave it out: ddp_spawn is used."
+        key, reports = (
+            [data.seed, 8, member, _PHASES.index(phase)],
+            data.first and not member and phase == _MAIN,
+        )
+        follow = _Follow(key, self.learner.trainer.threads, self.bar, reports)
+        name, callbacks = (
+            f"{data.name}-member{member}{phase}",
+            [follow, self.stamps[data.name, member, phase]],
+        )
+        with explained():
+            trainer = new_trainer(self.learner, self.root, name, self.alone, callbacks, **changes)
+            trainer.fit(
+                module, datamodule=rows, ckpt_path=self.checkpoint(data, member, phase), weights_only=True
             )
-        # Under Slurm, Lightning loads any hpc_ckpt file in this folder, so it must be this model's own.
-        given["default_root_dir"] = Path(given.get("default_root_dir", self.root), name)
-        try:
-            trainer = pl.Trainer(**arguments | given)
-        except (MisconfigurationException, TypeError, ValueError) as error:
-            raise InputError(f"Lightning refuses the trainer's settings: {error}") from error
-        try:
-            trainer.fit(module, datamodule=rows, ckpt_path=self.saved.get(identity), weights_only=True)
-        except (MisconfigurationException, torch.multiprocessing.ProcessRaisedException) as error:
-            raise InputError(f"Lightning cannot train: {str(error).strip().splitlines()[-1]}") from error
-        except RuntimeError as error:
-            if not any(words in str(error) for words in ("Early stopping conditioned", "loading state_dict")):
-                raise
-            raise InputError(f"Lightning cannot train: {error}") from error
-        follow.on_train_epoch_start(None, module)
+        follow.report(module)
+        if trainer.ckpt_path and len(module.history) > (trainer.max_epochs or 0) >= 0:
+            raise InputError(
+                f"{trainer.ckpt_path} is past the last epoch. Raise epochs or trainer.max_epochs."
+            )
+        if not module.history:
+            raise InputError("The settings under trainer leave no step to train. Raise the limit that is 0.")
 
 
 def train_each(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator[Networks]:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    members = 1 if sets[0].dataset.classes else learner.members  # those of sets are each a fold of their own
-    epochs = (
-        len(sets) * members * (learner.epochs + (learner.pretraining.epochs if learner.pretraining else 0))
-    )
-    with tempfile.TemporaryDirectory() as scratch, progress_bar("Training", epochs, "epoch") as bar:
-        run = _Run(learner, (learner.folder or Path(scratch)) / "checkpoints", bar, len(sets) * members == 1)
-        names = [f"-member{member}{phase}" for member in range(members) for phase in ("", "-pretraining")]
-        if learner.ckpt_path and not any(
-            checkpoints.identity(data, name) in run.given for data in sets for name in names
-        ):
-            raise InputError(
-                f"{learner.ckpt_path} holds no checkpoint of this run's training rows, and a network that saw other "
-                "rows may have seen those that calibrate. Resume with the same data, split, method and seed."
-            )
+    numbers = sets[0].dataset.classes is None
+    members = learner.members if numbers else 1  # those of sets are each a fold of their own
+    most = max(len(data.drawn[0]) for data in sets) if numbers else None  # as in the stack
+    epochs = learner.epochs + (learner.pretraining.epochs if learner.pretraining else 0)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        progress_bar("Training", len(sets) * members * epochs, "epoch") as bar,
+    ):
+        run = _Run(learner, sets, members, (learner.folder or Path(scratch)) / "checkpoints", bar)
         for data in sets:
-            rows = _Data(learner, data)
+            rows = Rows(learner, data, most)
             factory, modules = learner.factory(data, rows.training[0].shape[1:]), []
             for member in range(members):
                 network = learner.build(factory, data, member)
                 learner.try_out(network, data, rows.training[0][:2])
-                with warnings.catch_warnings():
-                    pl.disable_possible_user_warnings()
-                    warnings.filterwarnings(
-                        "ignore",
-                        ".*(LeafSpec|GPU available but not used|exists and is not empty|dirpath has changed).*",
-                    )
-                    modules.append(
-                        run.member(
-                            data, rows, network, f"{data.name}-member{member}", data.first and not member
-                        )
-                    )
-            margins = None
-            if data.objective.calibrates and all(module.history for module in modules):
-                margins = torch.tensor([module.mean_margin for module in modules])
+                modules.append(run.member(data, rows, network, member))
+            margins = (
+                torch.tensor([each.mean_margin for each in modules]) if data.objective.calibrates else None
+            )
             yield learner.model(data, [module.network for module in modules], factory, margins)

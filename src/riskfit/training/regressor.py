@@ -20,7 +20,8 @@ class RegressorModule(ConformalModule):
     """Trains a network with (batch,) or (batch, outputs) outputs on any `RegressionObjective`.
 
     Validation logs `val_mse`; with an interval, `val_coverage` and `val_width`; and with a threshold,
-    `val_sensitivity` and `val_specificity`. They use the current margin, and guarantee nothing.
+    `val_sensitivity` and `val_specificity`. Testing logs the same. They use the last step's margin, and guarantee
+    nothing.
 
     Args:
         calibration: for an objective that calibrates: the rows of its step, as (inputs, targets), a Dataset or a
@@ -48,25 +49,34 @@ class RegressorModule(ConformalModule):
         stretch: float = 1,
         **options: Any,
     ) -> None:
+        if not isinstance(objective, RegressionObjective):
+            raise InputError(
+                "RegressorModule takes a RegressionObjective. For any other loss, use ConformalModule."
+            )
         super().__init__(network, objective, *arguments, **options)
-        self.calibration, self.shift, self.stretch = calibration, shift, stretch
+        self.calibration, self.shift, self.stretch = calibration, float(shift), float(stretch)
+        self.hparams.update(shift=self.shift, stretch=self.stretch)
         self.register_buffer("margin", torch.zeros(()))
         metrics: dict[str, Any] = {"mse": MeanSquaredError()}
         if objective.calibrates or objective.outputs > 1:
             metrics |= {"coverage": Coverage(), "width": Width()}
         if objective.risk and objective.risk.threshold is not None:
             metrics |= {"sensitivity": Sensitivity(), "specificity": Specificity()}
-        self.val_metrics.add_metrics(metrics)
+        self.metrics.update(metrics)
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.network(inputs)
-        return (
-            outputs if (self.shift, self.stretch) == (0, 1) else self.shift + self.stretch * outputs.float()
-        )
+        if (self.shift, self.stretch) == (0, 1):
+            return outputs
+        return self.shift + self.stretch * outputs.to(torch.promote_types(outputs.dtype, torch.float32))
 
     @property
     def forward_parts(self) -> tuple[nn.Module, float, float]:
-        return self.network, self.shift, self.stretch
+        return (
+            (self.network, self.shift, self.stretch)
+            if type(self).forward is RegressorModule.forward
+            else (self, 0, 1)
+        )
 
     @property
     def mean_margin(self) -> float:
@@ -77,54 +87,55 @@ class RegressorModule(ConformalModule):
         super().on_train_start()
         if not self.objective.calibrates:
             return
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # a DataLoader draws a seed, and a resumed run would then differ
+        # A DataLoader draws a seed, and a resumed run would then differ.
+        with torch.random.fork_rng(devices=[]):
             inputs, targets = self._calibration_rows()
+        if len(inputs) != targets.numel() or not len(inputs):
+            raise InputError(
+                f"The calibration step needs rows, with one target each; got {len(inputs)} inputs and "
+                f"{targets.numel()} targets."
+            )
         targets = targets.flatten().float().to(self.device)
         rows, misses = self.objective.watch(targets)
-        self._held = inputs[rows.to(inputs.device)].to(self.device), targets[rows], len(rows) - misses
-        self._stochastic = [
-            module for module in self.network.modules() if not isinstance(module, nn.Linear | nn.Conv2d)
-        ]
+        dtype = self.dtype if inputs.is_floating_point() else inputs.dtype
+        self._held = inputs[rows.to(inputs.device)].to(self.device, dtype), targets[rows], len(rows) - misses
+        # Changing the mode of these would take time, and change nothing.
+        modeless = (nn.Linear, nn.Conv2d, nn.Sequential, nn.Flatten, nn.ReLU, nn.Sigmoid, nn.Tanh)
+        self._moded = [module for module in self.network.modules() if type(module) not in modeless]
 
     def _calibration_rows(self) -> tuple[Tensor, Tensor]:
         given: Any = self.calibration
-        if given is None and hasattr(
-            source := getattr(self.trainer, "datamodule", None), "calibration_dataloader"
-        ):
-            given = source.calibration_dataloader()  # type: ignore[union-attr]
+        source: Any = getattr(self.trainer, "datamodule", None)
+        if given is None and hasattr(source, "calibration_dataloader"):
+            given = source.calibration_dataloader()
         if given is None:
             raise InputError(
                 "This objective calibrates at every minibatch. Give the module calibration=(inputs, targets), or "
                 "your DataModule a calibration_dataloader()."
             )
-        if isinstance(given, tuple):
+        if isinstance(given, tuple | list):
             return torch.as_tensor(given[0]), torch.as_tensor(given[1])
-        inputs, targets = zip(
-            *(batch[:2] for batch in (DataLoader(given, 256) if isinstance(given, Dataset) else given)),
-            strict=True,
-        )
+        batches = DataLoader(given, 256) if isinstance(given, Dataset) else given
+        inputs, targets = zip(*(batch[:2] for batch in batches), strict=True)
         return torch.cat(inputs), torch.cat(targets)
 
     def before_step(self) -> None:
         if self.objective.calibrates:
             inputs, targets, rank = self._held
-            with torch.no_grad(), evaluating(self._stochastic):
-                outputs = self(self.trainer.precision_plugin.convert_input(inputs))
+            with torch.no_grad(), evaluating(self._moded):
+                scores = self.objective.scores(*self.objective.laid_out(self(inputs), targets))
                 torch.clear_autocast_cache()  # or weights cast here under mixed precision would get no gradient
-                self.margin = kth_smallest(
-                    self.objective.scores(*self.objective.laid_out(outputs, targets)), rank
-                ).clamp_(min=0)[0]
-            self._terms["margin"].append(self.margin)
+                margin = kth_smallest(scores, rank).clamp_(min=0)[0]
+                self.margin.copy_(margin)
+            self.pending["margin"].append(margin)
 
     def terms(self, outputs: Tensor, *targets: Tensor) -> dict[str, Tensor]:
         return self.objective.terms(outputs, targets[0], self.margin)
 
     def score(self, outputs: Tensor, targets: Tensor) -> None:
         predicted, measured = self.objective.laid_out(outputs, targets)
-        lower, upper, metrics = predicted[0] - self.margin, predicted[-1] + self.margin, self.val_metrics
-        metrics["mse"].update(predicted.mean(0), measured)
+        lower, upper, metrics = predicted[0] - self.margin, predicted[-1] + self.margin, self.metrics
+        metrics["mse"].update(predicted.mean(0), measured.contiguous())
         if "coverage" in metrics:
             metrics["coverage"].update(lower, upper, measured)
             metrics["width"].update(lower, upper)

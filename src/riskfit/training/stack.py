@@ -5,6 +5,7 @@ would alone: nothing passes between them, but that every fold takes the same num
 """
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from riskfit.training.network import NetworkLearner, diverged, epoch_order
 from riskfit.training.objectives import MeanSquaredError
 from riskfit.training.stacked_layers import StackedLayers, with_ones
 
+_REPORT_S = 0.5  # between reports of the curves, each of which waits for the device
 _DIVERGED = 1e3  # a final loss this many times the target's variance
 
 # base, cp and crc differ only in calibration, so one process trains their networks once. Only that objective's
@@ -34,12 +36,44 @@ _DIVERGED = 1e3  # a final loss this many times the target's variance
 recent: LRUCache[Any, tuple[list[Networks], list[Any]]] = LRUCache(maxsize=16)
 
 
+def stacks_alike(learner: NetworkLearner, data: TrainingSet) -> bool:
+    """Whether the objective has the slope in a stack that it has alone, on a trial minibatch.
+
+    In a stack it meets other networks' outputs and rows of padding. A loss that takes a mean or a quantile over
+    the batch may be moved by either, and then trains the plain way.
+    """
+    objective, generator = learner.new_objective(data), torch.Generator().manual_seed(0)
+    targets = learner.loss_units(data).of(torch.from_numpy(data.drawn[1]))
+    measured = targets[torch.randperm(len(targets), generator=generator)[: learner.batch_size]]
+    padded = torch.cat([measured, targets[(data.risk.sign * targets).argmax()].expand(len(measured))])
+    noise = torch.randn(2, 2, objective.outputs, len(padded), generator=generator)
+    stacked = (padded + learner.loss_units(data).stretch * noise).requires_grad_()
+    alone = stacked[0, 0, :, : len(measured)].detach().requires_grad_()
+    try:
+        (expected,) = torch.autograd.grad(
+            objective.terms(alone.T, measured, torch.tensor(0.1))["loss"], alone
+        )
+        losses = objective.row_terms(stacked, padded.expand(2, 1, 1, -1), torch.full((2, 2, 1, 1), 0.1))[
+            "loss"
+        ]
+        (slope,) = torch.autograd.grad(losses[0, 0, :, : len(measured)].sum() / len(measured), stacked)
+    except Exception:  # anything, from a user's own loss. If it fails alone too, the plain way says where
+        return False
+    slope[0, 0, :, : len(measured)] -= expected
+    return bool(slope.abs().max() <= 1e-4 * expected.abs().max())
+
+
 def train_stacks(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator[Networks]:
     if type(sets[0].objective) is not MeanSquaredError:
         return _train(learner, sets)
     sources = [(data.dataset.fingerprint, data.drawn, data.encoder, data.seed, data.first) for data in sets]
     settings = learner.model_copy(update={"folder": None, "resume": False})
-    key = joblib.hash((sources, repr(settings))), MeanSquaredError.loss, unwrapped(learner.scheduler).func
+    key = (
+        joblib.hash((sources, repr(settings))),
+        MeanSquaredError.loss,
+        MeanSquaredError.row_terms,
+        unwrapped(learner.scheduler).func,
+    )
     if key in recent:
         for point in recent[key][1]:
             report_epoch(*point)
@@ -52,7 +86,8 @@ def train_stacks(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterat
 
 def _train(learner: NetworkLearner, sets: Sequence[TrainingSet]) -> Iterator[Networks]:
     rows, data = max(len(data.drawn[0]) for data in sets), sets[0]
-    visited, steps = learner.steps(rows, learner.batch_size)
+    visited = learner.visited(rows)
+    steps = math.ceil(visited / learner.batch_size)
     shape = data.examples(data.rows[:1])[0].shape[1:]
     sample = learner.build(learner.factory(data, shape), data, 0)
     weights = sum(parameter.numel() for parameter in sample.parameters())
@@ -73,10 +108,9 @@ class _Stack:
         self.learner, self.sets, self.steps, self.device = learner, sets, steps, learner.trainer.device
         examples, units = [data.examples() for data in sets], [learner.loss_units(data) for data in sets]
         self.counts = [len(targets) for _, targets in examples]
-        self.visited = [learner.steps(count, learner.batch_size)[0] for count in self.counts]
-        self.batch = 8 * math.ceil(
-            max(self.visited) / steps / 8
-        )  # products are a fifth quicker on a multiple of 8
+        self.visited = [learner.visited(count) for count in self.counts]
+        # Products are a fifth quicker on a multiple of 8.
+        self.batch = 8 * math.ceil(max(self.visited) / steps / 8)
         self.factories = [
             learner.factory(data, inputs.shape[1:]) for data, (inputs, _) in zip(sets, examples, strict=True)
         ]
@@ -195,14 +229,17 @@ class _Stack:
         learner = self.learner
         optimizer = offer(partial(learner.optimizer, [self.layers.flat]), "method.optimizer")
         schedule = offer(partial(learner.schedule(learner.epochs), optimizer), "method.scheduler")
-        margins = []
-        for epoch in range(learner.epochs):
-            means = self._epoch(epoch, optimizer)
+        margins, unreported, due = [], [], time.monotonic() + _REPORT_S
+        for epoch in range(1, learner.epochs + 1):
+            means = self._epoch(epoch - 1, optimizer)
             schedule.step()
             margins += [means["margin"]] if "margin" in means else []
-            if self.sets[0].first:
-                values = torch.stack([mean[0] for mean in means.values()]).mean(1).tolist()
-                report_epoch(epoch + 1, dict(zip(means, values, strict=True)))
+            unreported += [mean[0] for mean in means.values()] if self.sets[0].first else []
+            if unreported and (epoch == learner.epochs or time.monotonic() > due):
+                points = torch.stack(unreported).mean(1).view(-1, len(means)).tolist()
+                for past, values in enumerate(points, epoch + 1 - len(points)):
+                    report_epoch(past, dict(zip(means, values, strict=True)))
+                unreported, due = [], time.monotonic() + _REPORT_S
             bar.update()
         settled = means["loss"] < _DIVERGED * self.stretch[..., 0, 0].clamp(min=1) ** 2
         if not (settled.all() and self.layers.flat.isfinite().all()):

@@ -13,6 +13,12 @@ from riskfit.component import Component
 from riskfit.errors import InputError
 
 
+def listed(given: Any) -> list[Any]:
+    """Callbacks, loggers or plugins, from one, a list or a mapping of them. A null is one that was switched off."""
+    parts = given.values() if isinstance(given, dict) else given if isinstance(given, list) else [given]
+    return [part for part in parts if part is not None]
+
+
 class Trainer(Component):
     model_config = ConfigDict(extra="allow")
 
@@ -21,13 +27,20 @@ class Trainer(Component):
     memory_mb: PositiveFloat  # a stack of networks is cut into pieces that fit
 
     def model_post_init(self, _: Any) -> None:
-        if self.arguments:
-            import pytorch_lightning as pl
+        if not self.arguments:
+            return
+        import pytorch_lightning as pl
 
-            if unknown := self.arguments.keys() - inspect.signature(pl.Trainer).parameters.keys():
-                raise InputError(
-                    f"There is no setting 'trainer.{unknown.pop()}', here or in Lightning's Trainer."
-                )
+        if unknown := self.arguments.keys() - inspect.signature(pl.Trainer).parameters.keys():
+            raise InputError(
+                f"There is no setting 'trainer.{unknown.pop()}', here or in Lightning's Trainer."
+            )
+        if unused := self.arguments.keys() & {"limit_test_batches", "limit_predict_batches"}:
+            raise InputError(
+                f"trainer.{unused.pop()} would have no effect: the Trainer only fits. Leave it out."
+            )
+        if type(self.arguments.get("max_epochs", 0)) is not int:
+            raise InputError("trainer.max_epochs must be a whole number.")
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -42,14 +55,12 @@ class Trainer(Component):
             raise InputError("trainer=gpu needs a CUDA GPU, and PyTorch sees none here. Use trainer=cpu.")
         threads, repeatable = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
         torch.set_num_threads(self.threads or threads)
-        if self.device == "cuda":
-            os.environ.setdefault(
-                "CUBLAS_WORKSPACE_CONFIG", ":4096:8"
-            )  # as PyTorch's notes on reproducibility ask
+        if self.device == "cuda":  # as PyTorch's notes on reproducibility ask
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
-            if self.device == "cuda":
+            if repeatable != torch.are_deterministic_algorithms_enabled():
                 torch.use_deterministic_algorithms(repeatable)

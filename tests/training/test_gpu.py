@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from own_parts import ONE, PLAIN, run
 
 from riskfit.conformal import (
     APS,
@@ -57,6 +58,18 @@ def test_the_gradient_is_the_same_on_a_gpu(quantile, score):
     torch.testing.assert_close(gpu, cpu)
 
 
-def test_the_pipeline_trains_on_a_gpu(run):
-    metrics = run("method=conftr trainer=gpu epochs=5 method.augmentation.noise=0.1").metrics
+def test_the_pipeline_trains_on_a_gpu():
+    metrics = run("method=conftr", "trainer=gpu", "epochs=5", "method.augmentation.noise=0.1").metrics
     assert metrics["aggregated_coverage"] == pytest.approx(0.9, abs=0.015) and metrics["size"] < 2
+
+
+@pytest.mark.parametrize("way", [[], [PLAIN]], ids=["stack", "plain"])
+@pytest.mark.parametrize("method", ["cqr", "ct", "ta_crc", "certified", "crt"])
+def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(method, way, tmp_path):
+    cpu, gpu, again = (
+        run(f"method={method}", *ONE, *way, "epochs=10", f"trainer={device}")
+        for device in ("cpu", "gpu", "gpu")
+    )
+    assert gpu.predictions.equals(again.predictions)
+    assert list(gpu.predictions["lower"]) == pytest.approx(list(cpu.predictions["lower"]), abs=0.02)
+    gpu.predictor.save(tmp_path / "model")
