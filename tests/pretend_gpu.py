@@ -51,6 +51,9 @@ class Remote(torch.Tensor):
     def __repr__(self):
         return f"Remote({self.numbers})"
 
+    def __format__(self, spec):
+        return format(self.cpu(), spec)
+
     def tolist(self):
         return self.cpu().tolist()
 
