@@ -125,3 +125,35 @@ def test_scores_hold_no_identifier_and_damage_is_noticed(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             Scores.load(path)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "method=base",
+        "method=crc by=site",
+        "method=crc risk=all_plans",
+        "method=crc risk=severity",
+        "method=crc risk=among_skipped confidence=0.9",
+        "method=crc calibration=weighted",
+        "method=cp calibration=adaptive",
+        "method=thr labels=ecdf alpha=0.3",
+        "method=thr method.per_class=true",
+        "method=aps calibration=label_shift",
+    ],
+)
+def test_every_rule_gives_its_own_metrics_when_each_row_is_drawn_once(words):
+    rng = np.random.default_rng(5)
+    if "method=thr" in words or "method=aps" in words:
+        chances, common = rng.dirichlet(np.ones(3), 400), ["learner=given"]
+        dataset = Dataset(
+            title="x", inputs=torch.tensor(chances), targets=chances, classes=list("abc"), given=True
+        )
+    else:
+        targets, common = rng.normal(size=400), [*GIVEN, "threshold=-1"]
+        groups = rng.choice(["a", "b"], 400) if "by=" in words else None
+        dataset = given(targets, targets + rng.normal(size=400), -1, groups=groups)
+    found, scores = scored(dataset, compose_settings([*common, *words.split(), "split=pooled"]))
+    expected = [found.metrics[name] for name in scores.metrics]
+    assert scores.resampled(np.ones((400, 1)))[:, 0] == pytest.approx(expected)
+    assert scores.changes.any() == (words != "method=base")

@@ -39,7 +39,7 @@ def run(settings: Settings) -> Result:
         fingerprint=dataset.fingerprint,
         simulated=dataset.simulated,
         predictor=found.predictor,
-        scores=found.evaluation.scores(is_rank_rule(settings.method.calibrator, found.evaluation.risk)),
+        scores=found.evaluation.scores(is_rank_rule(settings.method.calibrator, found.predictor)),
     )
 
 

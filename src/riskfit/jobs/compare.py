@@ -54,27 +54,20 @@ def compare(
 
 
 def _in_common(records: list[Record]) -> list[Record]:
-    """Runs of several formats are told apart by that, and not by the settings that a release added or moved."""
-    formats = defaultdict(set)
-    for record in records:
-        formats[record.format] |= {*record.choices, *dict(runs.flatten(record.config))}
-    if len(formats) == 1:
+    """Runs of several formats are told apart by that, and not by a dataset's keys that a release added or moved."""
+    configs, keys = [dict(runs.flatten(record.config)) for record in records], defaultdict(set)
+    for record, config in zip(records, configs, strict=True):
+        keys[record.format] |= {key for key in config if key.startswith("dataset.")}
+    if len(keys) == 1:
         return records
-    moved = set.union(*formats.values()) - set.intersection(*formats.values())
-    moved -= {key_of(word) for record in records for word in record.overrides}
-    moved.add("dataset._target_")
+    typed = {key_of(word) for record in records for word in record.overrides}
+    moved = (set.union(*keys.values()) - set.intersection(*keys.values()) | {"dataset._target_"}) - typed
+    kept = ({key: value for key, value in config.items() if key not in moved} for config in configs)
     return [
         record.model_copy(
-            update={
-                "choices": {"format": str(record.format)} | record.choices,
-                "config": {
-                    key: value
-                    for key, value in runs.flatten(record.config)
-                    if key not in moved or not key.startswith("dataset")
-                },
-            }
+            update={"choices": {"format": str(record.format)} | record.choices, "config": config}
         )
-        for record in records
+        for record, config in zip(records, kept, strict=True)
     ]
 
 

@@ -84,6 +84,27 @@ class SetEvaluation(Evaluation):
         return {key: value.numpy() for key, value in metric.figures().items()}
 
     @cached_property
+    def by_class(self) -> pd.DataFrame:
+        """Given the true class. Where that is in doubt, a row counts towards each class by its plausibility.
+
+        This is the coverage that calibration by class promises. `rows` counts a row once, however often it is tested.
+        """
+        count = len(self.names)
+        sums, counted, seen = np.zeros((4, count)), np.zeros(count), np.zeros(len(self.dataset), bool)
+        for test in self.tests:
+            targets, sets = self.dataset.targets[test.rows], test.prediction.sets
+            rows, labels = (np.arange(len(targets)), targets) if targets.ndim == 1 else targets.nonzero()
+            shares = np.ones(len(rows)) if targets.ndim == 1 else targets[rows, labels]
+            sizes = sets.sum(1)[rows]
+            sums += [
+                np.bincount(labels, shares * own, count) for own in (1, sets[rows, labels], sizes, sizes == 0)
+            ]
+            counted += np.bincount(labels, shares * ~seen[test.rows][rows], count)
+            seen[test.rows] = True
+        means = pd.DataFrame(sums[1:].T, columns=["coverage", "size", "empty"]).div(sums[0], axis=0)
+        return means.assign(rows=counted)
+
+    @cached_property
     def figures(self) -> dict[str, float]:
         """Groups of classes go by number from 1, as a name may not be a valid key."""
         # Resplits of one pool are not independent, so the spread is across members where there are several.
@@ -105,7 +126,9 @@ class SetEvaluation(Evaluation):
 
     def scores(self, own_rule: bool) -> Scores | None:
         found = super().scores(own_rule)
-        return found and replace(found, classes=np.array(self.names), class_size=self.details["class_size"])
+        return found and replace(
+            found, classes=np.array(self.names), class_size=self.by_class["size"].to_numpy()
+        )
 
     def predictions(self) -> pd.DataFrame:
         names, lines = np.array(self.names, dtype=object), self.tested

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from riskfit.conformal import ApproximateECDF, Exact
 from riskfit.conformal.levels import allowed_loss, exact_level
 from riskfit.data.grouping import first_rows, lowest
 from riskfit.metrics.resampling import Cutoff
@@ -22,10 +23,14 @@ _TAIL = 8  # highest scores, from which the scale of those beyond is estimated
 _REACH = 5  # standard deviations of a threshold's rank, within which levels are kept
 
 
-def is_rank_rule(calibrator: Calibrator, risk: Risk) -> bool:
+def is_rank_rule(calibrator: Calibrator, predictor: Predictor) -> bool:
     """Whether `cutoffs` gives this calibrator's own rule. If not, the rank rule's movements stand in."""
-    plain = type(calibrator) is Calibrator and not isinstance(risk, AmongSkipped)
-    return plain or isinstance(calibrator, Uncalibrated)
+    other = isinstance(predictor.risk, AmongSkipped) or _by_ecdf(predictor)
+    return isinstance(calibrator, Uncalibrated) or (type(calibrator) is Calibrator and not other)
+
+
+def _by_ecdf(predictor: Predictor) -> bool:
+    return isinstance(predictor.score, Sets) and isinstance(predictor.score.ambiguity, ApproximateECDF)
 
 
 def cutoffs(
@@ -55,6 +60,9 @@ def cutoffs(
 
 
 def _held(trained: Trained) -> CalibrationSet:
+    if _by_ecdf(trained.predictor):  # it draws no labels that could be used again
+        score = trained.predictor.score.model_copy(update={"ambiguity": Exact()})
+        trained = replace(trained, predictor=replace(trained.predictor, score=score))
     if len(trained.parts) == 1:
         return trained.held
     pairs = zip(trained.parts, trained.held_outputs, strict=True)
@@ -95,7 +103,7 @@ def _levels(
     together = len(held) / held.count
     near = positions[abs(total - budget) <= _REACH * (math.sqrt(together * abs(budget)) + together)]
     may_vanish = risk.of_skips and not risk.among_failing and total[-1] < 2 * budget + _REACH
-    near = np.r_[near[:: len(near) // _MOST_LEVELS + 1], at, [-math.inf] * may_vanish]
+    near = np.r_[near[:: len(near) // _MOST_LEVELS + 1], at, [-math.inf] * int(may_vanish)]
     levels = np.unique(near)[::-1]
     level = np.searchsorted(-levels, -positions)
     kept = level < len(levels)

@@ -22,6 +22,7 @@ class Sample:
     count: int  # the independent rows that the metric is a mean over
     deciding: int  # the independent rows that it rests on: the fewer of those, and of those that calibrate
     share: bool
+    own_rule: bool = True  # False where the rank rule's movements stand in for those of its thresholds
 
     @classmethod
     def of(cls, metric: str, runs: dict[int, tuple[Scores, dict[str, np.ndarray]]]) -> "Sample | None":
@@ -39,8 +40,10 @@ class Sample:
             mean = np.mean([draws[metric] for _, draws in runs.values()], 0)
         if np.isfinite(mean).mean() < 0.5:
             return None
-        count = _distinct(tested)
-        return cls(mean, trials, count, min(count, _distinct(held) or count), metric not in _NO_SHARES)
+        count, own_rule = _distinct(tested), not held or all(scores.own_rule for scores, _ in runs.values())
+        return cls(
+            mean, trials, count, min(count, _distinct(held) or count), metric not in _NO_SHARES, own_rule
+        )
 
     def bounds(self, value: float) -> Bounds:
         """A 95% interval. For a share it is Wilson's, on no more rows than there are."""
@@ -80,6 +83,14 @@ def _freedom(rows: int) -> float:
     return max(min(rows - 1, math.sqrt(rows) + 5), 1)
 
 
+def _paired_error(own: Sample, other: Sample) -> float:
+    paired = [value - other.trials[key] for key, value in own.trials.items() if key in other.trials]
+    # A stand-in moves in step with the rank rule, as the rule that it stands for does not. Half its error stays.
+    unshared = [_error(each.draws, []) / 2 for each in (own, other) if not each.own_rule]
+    unseen = own.share / min(own.count, other.count)  # where no row tells two methods apart, one more might
+    return math.hypot(max([_error(own.draws - other.draws, paired), *unshared]), unseen)
+
+
 def holm(pairs: Sequence[tuple[float, Sample, Sample]]) -> list[Bounds]:
     """For each (difference, sample, baseline's sample), an interval that leaves out 0 if Holm's test rejects it.
 
@@ -90,13 +101,7 @@ def holm(pairs: Sequence[tuple[float, Sample, Sample]]) -> list[Bounds]:
 
     tests = []
     for place, (difference, own, other) in enumerate(pairs):
-        paired = [value - other.trials[key] for key, value in own.trials.items() if key in other.trials]
-        # Where no row happens to tell two methods apart, one more still might.
-        unseen = own.share / min(own.count, other.count)
-        error, rows = (
-            math.hypot(_error(own.draws - other.draws, paired), unseen),
-            min(own.deciding, other.deciding),
-        )
+        error, rows = _paired_error(own, other), min(own.deciding, other.deciding)
         chance = 2 * stdtr(_freedom(rows), -abs(difference) / error) if error else float(not difference)
         tests.append((chance, place, difference, error, rows))
     found, left = {}, len(tests)

@@ -12,7 +12,7 @@ from riskfit.metrics.differences import holm
 from riskfit.reports.comparison import DATA, Row, Table, high_is_best, least_decimals, metrics_of, names_of
 from riskfit.reports.wording import between, decimals, listing, number
 
-_SHOWN = ["sensitivity", "specificity", "coverage", "width", "accuracy", "false_negatives", "size"]
+_SHOWN = ["sensitivity", "specificity", "accuracy", "false_negatives", "coverage", "width", "size"]
 _COMPARED = [*_SHOWN, "reduction", "coverage_failing", "aggregated_coverage", "mse"]
 # What methods compete on, and the safety that a lead may have been bought with.
 _CONTESTS = {"specificity": "sensitivity", "width": "coverage", "size": "aggregated_coverage"}
@@ -56,16 +56,13 @@ def _wanted(rows: list[Row], words: list[str]) -> dict[str, str]:
         choices = [*((own, word) for own in rows[0].labels), (key, value), (key.rpartition(".")[2], value)]
         found = [(key, value) for key, value in choices if any(row.labels.get(key) == value for row in rows)]
         if not found:
-            known = (
-                f"{key}=" * (key != "method") + value
-                for row in rows
-                for key, value in row.labels.items()
-                if value
-            )
-            raise InputError(f"No finished run is '{word}'. Choose from: {listing(sorted(set(known)), 20)}.")
-        if found[0][0] in wanted:
-            raise InputError(f"--baseline gives {found[0][0]} twice. Give one baseline.")
-        wanted[found[0][0]] = found[0][1]
+            labels = sorted({item for row in rows for item in row.labels.items() if item[1]})
+            known = [f"{key}=" * (key != "method") + value for key, value in labels]
+            raise InputError(f"No finished run is '{word}'. Choose from: {listing(known, 20)}.")
+        key, value = found[0]
+        if key in wanted:
+            raise InputError(f"--baseline gives {key} twice. Give one baseline.")
+        wanted[key] = value
     return wanted
 
 
@@ -132,21 +129,34 @@ def as_frame(pairs: list[Pair]) -> pd.DataFrame:
 
 def as_table(pairs: list[Pair], words: list[str]) -> Table:
     found = list(dict.fromkeys(name for pair in pairs for name in pair.differences))
+    shown = [name for name in _SHOWN if name in found] or found
+    ambiguous = (
+        pair.row.value("aggregated_coverage") not in (None, pair.row.value("coverage")) for pair in pairs
+    )
+    if any(ambiguous) and "false_negatives" not in found:  # the kind that is promised
+        shown = [f"aggregated_{name}" if name == "coverage" else name for name in shown]
     columns = {
         name: [f"{own}{'*' * own.clear}" if (own := pair.differences.get(name)) else "-" for pair in pairs]
-        for name in [name for name in _SHOWN if name in found] or found
+        for name in shown
     }
     legend = "A difference has a paired 95% interval, with Holm's correction. * marks one that leaves out 0."
-    return Table.of(f"Differences from {' '.join(words)}", [pair.row for pair in pairs], columns, legend)
+    rows, baselines = [pair.row for pair in pairs], [pair.baseline for pair in pairs]
+    return Table.of(f"Differences from {' '.join(words)}", rows, columns, legend, baselines)
 
 
-def _lead(pair: Pair, name: str, metric: str) -> str:
-    safety = pair.differences.get(_CONTESTS[metric])
-    costs = [f"its {safety.metric} is lower"] if safety and safety.clear and not safety.better else []
-    costs += ["it is not certified"] * (
-        pair.row.value("certified") is False and bool(pair.baseline.value("certified"))
-    )
-    return f"{name} ({pair.differences[metric]}{''.join(f', but {cost}' for cost in costs[:1])})"
+def _judged(pair: Pair, metric: str) -> tuple[str, str]:
+    """Where a row stands, and its name with the figures. A lead is given with what it cost."""
+    found, safety = pair.differences[metric], pair.differences.get(_CONTESTS[metric])
+    unlike = [key for key, value in pair.row.labels.items() if value not in ("", pair.baseline.labels[key])]
+    name = names_of([pair.row], unlike or ["method"])[0]
+    if not found.clear:
+        return "within noise" if found.bounds else "not tested", name
+    cost = ""
+    if found.better and safety and safety.clear and not safety.better:
+        cost = f", at a lower {safety.metric.removeprefix('aggregated_')}"
+    elif found.better and pair.baseline.value("certified") and not pair.row.value("certified"):
+        cost = ", but not certified"
+    return "ahead" if found.better else "behind", f"{name} ({found}{cost})"
 
 
 def verdicts(rows: list[Row], pairs: list[Pair]) -> list[str]:
@@ -155,28 +165,17 @@ def verdicts(rows: list[Row], pairs: list[Pair]) -> list[str]:
     for baseline in {id(pair.baseline): pair.baseline for pair in pairs}.values():
         metric = next((name for name in _CONTESTS if baseline.value(name) is not None), "")
         own = [pair for pair in pairs if pair.baseline is baseline and metric in pair.differences]
-        own.sort(key=lambda pair: -abs(pair.differences[metric].value))
         kinds: dict[str, list[str]] = {"ahead": [], "behind": [], "within noise": [], "not tested": []}
-        for pair in own:
-            found = pair.differences[metric]
-            keys = [key for key, value in pair.row.labels.items() if value not in ("", baseline.labels[key])]
-            name = names_of([pair.row], keys)[0] or names[id(pair.row)]
-            if not found.clear:
-                kinds["within noise" if found.bounds else "not tested"].append(name)
-            else:
-                kinds["ahead" if found.better else "behind"].append(
-                    _lead(pair, name, metric) if found.better else f"{name} ({found})"
-                )
+        for pair in sorted(own, key=lambda pair: -abs(pair.differences[metric].value)):
+            kind, text = _judged(pair, metric)
+            kinds[kind].append(text)
         parts = [
-            f"{listing(each)} {'is' if len(each) == 1 else 'are'} {kind}"
-            for kind, each in kinds.items()
-            if each
+            f"{listing(each)} {'are' if each[1:] else 'is'} {kind}" for kind, each in kinds.items() if each
         ]
+        if kinds["within noise"] and not kinds["ahead"]:
+            parts.insert(0, "nothing clearly leads")
         if parts:
-            none = "nothing clearly leads; " * bool(
-                not kinds["ahead"] and len(kinds["not tested"]) < len(own)
-            )
-            sentences.append(f"In {metric}, against {names[id(baseline)]}: {none}{'; '.join(parts)}.")
+            sentences.append(f"In {metric}, against {names[id(baseline)]}: {'; '.join(parts)}.")
     paired = {id(row) for pair in pairs for row in (pair.row, pair.baseline)}
     if alone := [name for key, name in names.items() if key not in paired]:
         sentences.append(f"Nothing on the same data and split was compared with {listing(alone)}.")

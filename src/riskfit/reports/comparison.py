@@ -129,8 +129,17 @@ class Table:
     legend: str  # how to read a cell
 
     @classmethod
-    def of(cls, title: str, rows: list[Row], columns: dict[str, list[str]], legend: str) -> "Table":
-        labels = {key: shortened([row.labels[key] for row in rows]) for key in ["method", *varying(rows)]}
+    def of(
+        cls,
+        title: str,
+        rows: list[Row],
+        columns: dict[str, list[str]],
+        legend: str,
+        others: Sequence[Row] = (),
+    ) -> "Table":
+        """Labelled by what differs among `rows` and `others`."""
+        keys = ["method", *varying([*rows, *others])]
+        labels = {key: shortened([row.labels[key] for row in rows]) for key in keys}
         if all(row.simulated for row in rows):
             title += " (simulated data)"
         elif any(row.simulated for row in rows):
@@ -236,7 +245,9 @@ def evidence(rows: list[Row]) -> list[str]:
     lines, names = [], names_of(rows)
     tested = _counted(rows, "mse", "tested row") or _counted(rows, "size", "tested row")
     if counts := _counted(rows, "sensitivity", "failing row") + tested:
-        lines.append(f"This rests on {' among '.join(counts)}. More repeats or seeds add none.")
+        lines.append(
+            f"This rests on {' among '.join(counts)}. A row counts once, however often it is tested."
+        )
     if near := [
         name for name, row in zip(names, rows, strict=True) if not all(s.own_rule for s in row.scores)
     ]:

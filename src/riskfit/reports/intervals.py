@@ -7,18 +7,16 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from tabulate import tabulate
 
-from riskfit.reports.page import BLUE, GREY, RED, plot, render
-from riskfit.reports.study import Study, figure, paragraphs
+from riskfit.reports.page import BLUE, GREY, MOST_NAMED, RED, plot, render
+from riskfit.reports.study import Study, figure, paragraphs, with_sd
 
 _SHOWN = ("sensitivity", "specificity", "reduction", "coverage", "coverage_failing", "width")
-_MOST_DRAWN, _MOST_LISTED = 150, 50
+_MOST_DRAWN = 150
 
 
 def headline(study: Study, names: tuple[str, ...] = (*_SHOWN, "mse")) -> list[list[str]]:
     metrics = study.metrics
-    kinds = {"mean": "{}", "sd": "{}_sd"} | (
-        {"retrospective": "retrospective_{}"} if "sensitivity" in metrics else {}
-    )
+    hindsight = ["retrospective"] * ("sensitivity" in metrics)
     names += tuple(
         name for name in metrics if name.startswith(("worst_group", "tuning_")) and not name.endswith("_sd")
     )
@@ -28,11 +26,34 @@ def headline(study: Study, names: tuple[str, ...] = (*_SHOWN, "mse")) -> list[li
         and not study.certificate.miss_bound
     )
     rows = [
-        [name, *(figure(metrics.get(key.format(name))) for key in kinds.values())]
+        [name, *with_sd(metrics, name), *(figure(metrics.get(f"{kind}_{name}")) for kind in hindsight)]
         for name in names
         if name in metrics
     ]
-    return [["metric", *kinds], *rows]
+    return [["metric", "mean", "sd", *hindsight], *rows]
+
+
+def cells(heading: str | None, figures: pd.DataFrame) -> list[list[str]]:
+    """A header and the first lines. A count may be a mean over repeats, or a sum of plausibilities."""
+
+    def cell(name: object, value: float) -> str:
+        return (
+            f"{value:,.{int(value < 100)}f}".removesuffix(".0")
+            if name in ("rows", "failing")
+            else figure(value)
+        )
+
+    lines = figures[:MOST_NAMED].iterrows()
+    body = ([str(label) or "(blank)", *(cell(*item) for item in line.items())] for label, line in lines)
+    return [[heading or "", *figures], *body]
+
+
+def least_covered(count: int) -> str:
+    return (
+        f"The {MOST_NAMED} least covered of {count:,}."
+        if count > MOST_NAMED
+        else "The least covered come first."
+    )
 
 
 def draw_curves(curves: dict[str, list[float]]) -> str | None:
@@ -80,37 +101,36 @@ class IntervalReport:
         )
 
     def html(self) -> str:
-        evaluation = self.study.evaluation
-        lines = evaluation.tested
-        widths = evaluation.by_width(lines)
-        widths.index = [f"{number} of {len(widths)}" for number in range(1, len(widths) + 1)]
         return render(
             "intervals.html",
+            report=self,
             study=self.study,
-            title=self.title,
             headline=headline(self.study),
             intervals=self._draw_intervals(),
-            by_width=self._table("band", widths) if evaluation.gives_interval and len(widths) > 1 else None,
-            by_group=self._table(self.study.predictor.by, evaluation.breakdown(lines, lines["group"]))
-            if "group" in lines
-            else None,
             curves=draw_curves(self.study.curves),
         )
 
+    @property
+    def breakdowns(self) -> list[tuple[str, str, list[list[str]]]]:
+        """A heading, a note and a table of coverage and width: by group, and by band of width."""
+        evaluation, by, found = self.study.evaluation, self.study.predictor.by, []
+        lines = evaluation.tested
+        if "group" in lines:
+            groups = evaluation.breakdown(lines, lines["group"]).sort_values("coverage")
+            found.append((f"By {by}", least_covered(len(groups)), self._table(by, groups)))
+        if evaluation.gives_interval and len(bands := evaluation.by_width(lines)) > 1:
+            bands.index = [f"{number} of {len(bands)}" for number in range(1, len(bands) + 1)]
+            note = "From the narrowest intervals to the widest. Coverage within a band is not guaranteed."
+            found.append(("By width", note, self._table("band", bands)))
+        return found
+
     def _table(self, heading: str | None, figures: pd.DataFrame) -> list[list[str]]:
-        if self.study.evaluation.risk.threshold is None:
+        evaluation = self.study.evaluation
+        if evaluation.risk.threshold is None:
             figures = figures[["rows", "coverage", "width"]]
-        cells = [
-            [
-                str(label) or "(blank)",
-                *(
-                    f"{value:,.0f}" if name in ("rows", "failing") else figure(value)
-                    for name, value in line.items()
-                ),
-            ]
-            for label, line in figures[:_MOST_LISTED].iterrows()
-        ]
-        return [[heading or "", *figures], *cells]
+        return cells(
+            heading, figures if evaluation.gives_interval else figures.drop(columns=["coverage", "width"])
+        )
 
     def _draw_intervals(self) -> str:
         lines, threshold = self.study.evaluation.tested, self.study.evaluation.risk.threshold
@@ -122,22 +142,22 @@ class IntervalReport:
         )
         with plot() as drawing:
             axes = drawing.axes
-            finite = np.isfinite(lines["width"])
+            finite = np.isfinite(lines["width"]) & self.study.evaluation.gives_interval
             axes.vlines(
                 places[finite],
                 lines["lower"][finite],
                 lines["upper"][finite],
                 color=BLUE,
                 alpha=0.35,
-                label="interval",
+                label="interval" * int(finite.any()),
             )
             axes.plot(places, lines["predicted"], color=BLUE, linewidth=1, label="predicted")
             axes.plot(places[~missed], lines["measured"][~missed], ".", color=GREY, label="measured")
-            axes.plot(places[missed], lines["measured"][missed], "x", color=RED, label="outside")
-            if threshold is not None:
-                axes.axhline(threshold, color="black", linewidth=0.8, linestyle=":")
-            axes.set(xlabel="test rows, by prediction", ylabel="target")
-            axes.legend(
-                loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=1, handletextpad=0.4
+            axes.plot(
+                places[missed], lines["measured"][missed], "x", color=RED, label="outside" * int(missed.any())
             )
+            if threshold is not None:
+                axes.axhline(threshold, color="black", linewidth=0.8, linestyle=":", label="threshold")
+            axes.set(xlabel="test rows, by prediction", ylabel="target")
+            axes.legend()
         return drawing.uri

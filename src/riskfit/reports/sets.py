@@ -1,22 +1,17 @@
 """The terminal summary and the HTML report of a run that predicts sets."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import PowerNorm
 from tabulate import tabulate
 
-from riskfit.reports.intervals import draw_curves
-from riskfit.reports.page import BLUE, GREY, ORANGE, plot, render
-from riskfit.reports.study import Study, figure, paragraphs
+from riskfit.reports.intervals import cells, draw_curves, least_covered
+from riskfit.reports.page import BLUE, GREY, MOST_NAMED, ORANGE, name_classes, plot, render
+from riskfit.reports.study import Study, figure, paragraphs, with_sd
 
-MOST_NAMED = 30  # past this many classes, the plots number them and the table lists the least covered
-MOST_ANNOTATED = 12
-
-
-def _figure(value: float) -> str:
-    return figure(value, 4)
+MOST_ANNOTATED = 10  # classes
 
 
 @dataclass(frozen=True)
@@ -49,13 +44,14 @@ class SetReport:
     def html(self) -> str:
         return render(
             "sets.html",
+            report=self,
             study=self.study,
             headline=self._headline(),
-            by_group=self._by_group(),
-            by_class=self._by_class(),
             class_groups=self._class_groups() if self.study.evaluation.class_groups else [],
             sizes=self._draw_sizes(),
-            confusion=self._draw_confusion() if "confusion" in self.details else None,
+            confusion=self._draw_confusion()
+            if "confusion" in self.details and not self.study.evaluation.multilabel
+            else None,
             coverages=self._draw_coverages() if self.ambiguous else None,
             curves=draw_curves(self.study.curves),
         )
@@ -70,72 +66,78 @@ class SetReport:
         shown |= {
             key: key for key in ("worst_group_coverage", "tuning_accuracy", "tuning_size") if key in metrics
         }
-        rows = [
-            [name, _figure(metrics[key]), figure(metrics.get(f"{key}_sd"), 4)] for key, name in shown.items()
-        ]
-        return [["metric", "mean", "sd"], *rows]
+        return [["metric", "mean", "sd"], *([name, *with_sd(metrics, key, 4)] for key, name in shown.items())]
 
-    def _by_group(self) -> list[list[str]] | None:
-        lines = self.study.evaluation.tested
-        if "group" not in lines:
-            return None
-        groups = lines.groupby("group").agg(
-            rows=("row", "nunique"), coverage=("aggregated_coverage", "mean"), size=("size", "mean")
+    @property
+    def breakdowns(self) -> list[tuple[str, str, list[list[str]]]]:
+        """A heading, a note and a table: by group and by class. Coverage is of the kind that is promised."""
+        evaluation, by, found = self.study.evaluation, self.study.predictor.by, []
+        kind = (
+            "aggregated coverage"
+            if self.ambiguous
+            else "labels held"
+            if evaluation.multilabel
+            else "coverage"
         )
-        cells = (
-            [str(name) or "(blank)", f"{rows:,}", *map(_figure, rest)]
-            for name, rows, *rest in groups.nsmallest(MOST_NAMED, "coverage").itertuples()
-        )
-        return [[self.study.predictor.by or "", "rows", "coverage", "set size"], *cells]
+        columns = {"rows": "rows", "coverage": kind, "size": "set size", "empty": "empty sets"}
 
-    def _by_class(self) -> list[list[str]]:
-        coverage, size = self.details["class_coverage"], self.details["class_size"]
-        shown = np.argsort(coverage, kind="stable")[:MOST_NAMED]
-        return [
-            ["class", "coverage", "set size"],
-            *([self.names[k], _figure(coverage[k]), _figure(size[k])] for k in shown),
-        ]
+        def add(heading: str | None, figures: pd.DataFrame, note: str = "") -> None:
+            figures = figures.sort_values(["coverage", "rows"], ascending=[True, False])
+            table = cells(heading, figures[list(columns)].rename(columns=columns))
+            found.append((f"By {heading}", f"{least_covered(len(figures))} {note}", table))
+
+        if "group" in evaluation.tested:
+            groups = evaluation.tested.groupby("group")
+            means = groups[["aggregated_coverage", "size", "empty"]].mean()
+            add(by, means.assign(rows=groups["row"].nunique(), coverage=means["aggregated_coverage"]))
+        classes = evaluation.by_class.set_axis(self.names)
+        note = "A row counts towards each class by its plausibility. " * self.ambiguous
+        if untested := int((classes["rows"] == 0).sum()):
+            note += f"No tested row has any of the other {untested:,}."
+        add("class", classes[classes["rows"] > 0], note)
+        return found
 
     def _class_groups(self) -> list[list[str]]:
         groups = list(self.study.evaluation.class_groups)
         figures = np.column_stack(
             [self.details[key] for key in ("group_coverage", "group_size", "miscoverage")]
         )
-        header = ["group", "coverage", "set size", *(f"holds {name}" for name in groups)]
-        return [header, *([name, *map(_figure, row)] for name, row in zip(groups, figures, strict=True))]
-
-    def _ticks(self) -> tuple[range, list[str]]:
-        step = 1 if len(self.names) <= MOST_NAMED else math.ceil(len(self.names) / 10)
-        places = range(0, len(self.names), step)
-        labels = [self.names[k] if step == 1 else str(k) for k in places]
-        return places, [label if len(label) <= 20 else f"{label[:19]}…" for label in labels]
-
-    def _slant(self) -> dict:
-        crowded = max(map(len, self._ticks()[1])) * len(self._ticks()[1]) > 50
-        return {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        header = [
+            "group",
+            "voted " * self.ambiguous + "coverage",
+            "set size",
+            *(f"holds {name}" for name in groups),
+        ]
+        return [
+            header,
+            *(
+                [name, *(figure(value, 4) for value in row)]
+                for name, row in zip(groups, figures, strict=True)
+            ),
+        ]
 
     def _draw_sizes(self) -> str:
         with plot() as drawing:
-            axes, sizes = drawing.axes, self.details["class_size"]
+            axes, sizes = drawing.axes, self.study.evaluation.by_class["size"]
             if len(sizes) <= MOST_NAMED:
                 axes.bar(range(len(sizes)), sizes, color=BLUE)
             else:
-                axes.stairs(np.nan_to_num(sizes), np.arange(len(sizes) + 1) - 0.5, color=BLUE, fill=True)
+                axes.plot(sizes, ".", color=BLUE, markersize=3, rasterized=True)
             axes.axhline(self.study.metrics["size"], color=ORANGE, linestyle="--", label="all classes")
-            axes.set_xticks(*self._ticks(), **self._slant())
-            axes.set(xlabel="voted class" if self.ambiguous else "true class", ylabel="mean set size")
-            axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
+            name_classes(axes.xaxis, self.names)
+            axes.set(xlabel="true class", ylabel="mean set size")
+            axes.legend()
         return drawing.uri
 
     def _draw_confusion(self) -> str:
         percent = 100 * self.details["confusion"]
-        with plot(7, 5.8) as drawing:
+        with plot(height=4.2) as drawing:
             axes = drawing.axes
             # A square-root scale, or the diagonal would wash out the rest.
             image = axes.imshow(percent, cmap="Blues", norm=PowerNorm(0.5, vmin=0))
-            axes.figure.colorbar(image, label="% of all tested examples")
-            axes.set_xticks(*self._ticks(), **self._slant())
-            axes.set_yticks(*self._ticks())
+            axes.figure.colorbar(image, label="% of all tested examples", shrink=0.8)
+            name_classes(axes.xaxis, self.names)
+            name_classes(axes.yaxis, self.names)
             axes.set(xlabel="class in the set", ylabel="voted class" if self.ambiguous else "true class")
             if len(percent) <= MOST_ANNOTATED:
                 for (row, column), value in np.ndenumerate(percent):
@@ -154,5 +156,5 @@ class SetReport:
             axes.axvline(1 - self.study.certificate.alpha, color=GREY, linestyle="--")
             axes.set(xlabel="voted coverage", ylabel="aggregated coverage")
             axes.margins(0.1)
-            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+            axes.legend()
         return drawing.uri

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from riskfit.data.dataset import Dataset
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
+from riskfit.reports.wording import decimals, number
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,18 @@ class Report(Protocol):
 
 
 def figure(value: float | None, digits: int = 3) -> str:
+    """With more digits where it would read as 0 or 1 and is not, and fewer where it is large."""
     if value is None or math.isnan(value):
         return "" if value is None else "n/a"
-    return f"{value:.{digits}f}" if value == 0 or 1e-2 <= abs(value) < 1e6 else f"{value:.{digits}g}"
+    if math.isinf(value):
+        return "infinite"
+    return number(value, decimals(value, digits, value / 10, 1 - value if value < 1 else 0))
+
+
+def with_sd(metrics: dict[str, Any], name: str, digits: int = 3) -> list[str]:
+    """A metric and its standard deviation, of which rounding error is no part."""
+    mean, sd = metrics[name], metrics.get(f"{name}_sd")
+    return [figure(mean, digits), figure(0 if mean and sd and sd < 1e-9 * abs(mean) else sd, digits)]
 
 
 def paragraphs(*texts: str) -> str:

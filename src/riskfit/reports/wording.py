@@ -15,7 +15,6 @@ def _magnitude(value: float) -> int:
 def decimals(value: float, least: int, *apart: float) -> int:
     """`least` or, for a large value, fewer; and more where one of `apart` would be rounded to 0."""
     found = min(least, 3 - _magnitude(value)) if abs(value) >= 10 else least
-    found = max(found, 0) if abs(value) < 1e6 else found
     return max([found, *(-_magnitude(gap) for gap in apart if abs(gap) > 1e-9 * abs(value))])
 
 
@@ -26,7 +25,7 @@ def number(value: float, places: int, rounding: str = ROUND_HALF_EVEN, sign: str
     rounded = Decimal(f"{value:.12g}").quantize(Decimal(1).scaleb(-places), rounding, Context(prec=700))
     if not rounded:
         return f"{0:.{places}f}" if 0 <= places <= 6 else "0"
-    return f"{rounded:{sign}{'f' if places >= 0 and (places <= 6 or abs(value) >= 1e-3) else 'e'}}"
+    return f"{rounded:{sign}{',f' if abs(value) < 1e10 and (places <= 6 or abs(value) >= 1e-3) else 'e'}}"
 
 
 def at_most(bound: float) -> str:
