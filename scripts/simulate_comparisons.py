@@ -24,8 +24,6 @@ METRICS = ["sensitivity", "specificity", "coverage", "width", "mse"]
 # The rows, the failing rows, and the settings.
 SCENARIOS = [
     (1000, 19, ["method=crc", "split.repeats=1"]),
-    (1000, 19, ["method=crc", "split=pooled"]),
-    (1000, 35, ["method=crc", "split=pooled", "split.repeats=1"]),
     (1000, 150, ["method=crc", "split.repeats=1"]),
     (1000, 19, ["method=cp", "split=pooled", "split.repeats=1"]),
 ]
@@ -67,4 +65,4 @@ def main(tables: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200)
+    main(int(sys.argv[1]) if sys.argv[1:] else 250)

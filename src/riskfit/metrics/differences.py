@@ -80,7 +80,7 @@ def _quantile(level: float, rows: int) -> float:
 
 def _freedom(rows: int) -> float:
     """A threshold's error is estimated from the few gaps between the scores around it, not from all of them."""
-    return max(min(rows - 1, math.sqrt(rows) + 5), 1)
+    return max(min(rows - 1, 7 + math.sqrt(rows) / 2), 1)
 
 
 def _paired_error(own: Sample, other: Sample) -> float:
