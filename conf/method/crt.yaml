@@ -9,8 +9,6 @@ method:
   objective:
     _target_: riskfit.training.objectives.ConformalRiskTraining
     neighbours: 4  # the scores that share the margin's gradient
-    temperature: 0.2  # the softness of the decision
-    anchor: 0.2  # the weight of the plain loss
+    temperature: 0.3  # the softness of the decision
+    anchor: 1  # the weight of the plain loss
   controls: any
-  preprocessing:
-    balance: true  # so that every minibatch has failing rows

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, validate_call
 from torch import Tensor, nn
+from torch.nn import functional
 
 from riskfit import conformal
 from riskfit.conformal.rank import kth_smallest
@@ -67,7 +68,7 @@ class RegressionObjective(Objective):
         """Say that outputs and targets will come as (value - origin) / unit. A stack gives one of each a fold."""
         threshold = math.nan if self.risk is None or self.risk.threshold is None else self.risk.threshold
         self.register_buffer("threshold", ((threshold - origin.double()) / unit).float(), persistent=False)
-        self.register_buffer("unit", unit.double(), persistent=False)
+        self.register_buffer("unit", unit, persistent=False)
 
     def loss(self, predicted: Tensor, measured: Tensor, margin: Tensor) -> Tensor | dict[str, Tensor]:
         """Each row's loss, or its terms by name. The arguments broadcast to (..., outputs, rows).
@@ -204,13 +205,23 @@ class TrainingAwareRiskControl(RegressionObjective):
 class ConformalRiskTraining(RegressionObjective):
     """CRT (after Yeh et al. 2025): calibrate the risk on the minibatch, and keep the margin's gradient.
 
-    For a risk of skips the cost is the smooth share of passing rows that the margin does not clear; for coverage
-    it is the margin itself. It guarantees nothing, so calibrate afterwards on rows that it has not seen.
+    For a risk of skips, a passing row costs `temperature * softplus((margin - score) / temperature)`: a smooth
+    measure of how far it falls short of being cleared. Unlike a sigmoid, that still pulls on rows far short. Failing
+    rows set the margin and passing rows pay, so the batch needs no other split, and a batch in which no row can
+    lose has no cost. For coverage the cost is the margin itself, which is half the width.
+
+    It guarantees nothing, so calibrate afterwards on rows that it has not seen.
 
     Args:
         neighbours: how many of the scores nearest to the margin share its gradient.
         temperature: the softness of the decision, in the units of the outputs.
-        anchor: the weight of a squared error, which keeps the outputs on the target's scale.
+        anchor: the weight of a squared error, against 1 for the cost. It keeps the outputs on the target's scale.
+            The loss is their weighted mean, so that a penalty on the weights counts as it does for squared error.
+
+    >>> from riskfit.models.risks import AmongFailing
+    >>> objective = ConformalRiskTraining(AmongFailing(alpha=0.5, threshold=95), 1, temperature=0.01, anchor=0)
+    >>> objective(torch.tensor([98.0, 96]), torch.tensor([90.0, 99])).item()  # one of two rows is 2 short
+    1.0
     """
 
     needs_failing = True
@@ -230,16 +241,17 @@ class ConformalRiskTraining(RegressionObjective):
         if risk.of_skips:
             assert risk.threshold is not None
             targets = risk.threshold + self.unit * (measured - self.threshold)  # in the risk's own units
-            passing = risk.excess(targets) <= 0
+            passing = risk.sign * (measured - self.threshold) >= 0
             scores = _SCORE.clearance(predicted, self.threshold, risk.sign)
             counted = scores.masked_fill(passing, -math.inf) if risk.among_failing else scores
-            cutoff = self._margin(counted, risk.loss(targets).to(scores.dtype)[..., None])
-            cost = torch.sigmoid((cutoff - scores) / self.temperature) * passing
+            sizes = risk.loss(targets).to(scores.dtype)
+            short = self._margin(counted, sizes[..., None]) - scores
+            cost = functional.softplus(short, 1 / self.temperature) * (passing & sizes.any(-1, keepdim=True))
         else:
             cost = self._margin(error.abs(), None).expand_as(error)
-        return {"squared_error": self.anchor * error.square(), "cost": cost}
+        weight = 1 / (1 + self.anchor)
+        return {"squared_error": (1 - weight) * error.square(), "cost": weight * cost}
 
     def _margin(self, scores: Tensor, sizes: Tensor | None) -> Tensor:
-        return conformal.smooth_step_threshold(scores[..., None], sizes, self.risk.alpha, self.neighbours)[
-            ..., None
-        ]
+        found = conformal.smooth_step_threshold(scores[..., None], sizes, self.risk.alpha, self.neighbours)
+        return found[..., None]

@@ -122,7 +122,8 @@ class ConformalTraining(SetObjective):
 class SetRiskTraining(SetObjective):
     """Conformal risk training for sets: calibrate on one half of the batch, and shrink the other's soft sets.
 
-    The arguments are those of `ConformalRiskTraining`, and `anchor` weighs a cross-entropy.
+    The loss is the mean of `sigmoid((margin - score) / temperature)` over rows and classes, plus `anchor` times
+    the cross-entropy. A score is a negative log-probability, and `neighbours` of them share the margin's gradient.
     """
 
     @checked
