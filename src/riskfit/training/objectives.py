@@ -238,6 +238,10 @@ class ConformalRiskTraining(RegressionObjective):
 
     def loss(self, predicted: Tensor, measured: Tensor, margin: Tensor) -> dict[str, Tensor]:
         risk, error = self.risk, predicted - measured
+        if predicted.ndim > 2 and not risk.among_failing:  # the learner then trains each network alone
+            raise NotImplementedError(
+                "This risk would count the passing rows that pad a stack's minibatches."
+            )
         if risk.of_skips:
             assert risk.threshold is not None
             targets = risk.threshold + self.unit * (measured - self.threshold)  # in the risk's own units

@@ -1,0 +1,12 @@
+# @package _global_
+# Does training for the risk help? On the table of Yeh 1998; see docs/risk-training-results.md.
+defaults:
+  - override /task: regression
+  - override /dataset: table
+  - override /learner: network
+
+dataset: {path: concrete.csv, target: strength}
+threshold: 18
+fails: below
+split: {repeats: 5}
+method: {penalty: 10}  # squared error's best on simulated problems
