@@ -3,7 +3,7 @@
     python scripts/simulate_clinics.py [CLINICS]
 
 Each clinic has three machines, one a little worse than the others. It fits to 600 plans, and then triages and
-audits 6,000 more.
+audits 6,000 more. Two more clinics for each seed try the bounds where failures have causes that no feature shows.
 """
 
 import sys
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from riskfit.clinic.audit import Audit, audit
+from riskfit.clinic.bounds import Policy
 from riskfit.clinic.cohort import Cohort
 from riskfit.clinic.fit import fit_model
 from riskfit.clinic.judge import Verdicts
@@ -41,11 +42,13 @@ def _table(frame: pd.DataFrame) -> Table:
     return Table.from_frame(frame, Path("simulated plans"))
 
 
-def _saved_model(plans: pd.DataFrame, settings: Settings) -> tuple[Model, Ledger]:
+def _saved_model(
+    plans: pd.DataFrame, settings: Settings, policy: Policy | None = None
+) -> tuple[Model, Ledger]:
     table = _table(plans)
     cohort = Cohort.from_table(table, assign_roles(table, "gpr"), settings.threshold)
     with tempfile.TemporaryDirectory() as folder:
-        fit_model(cohort, settings, []).model.save(Path(folder))
+        fit_model(cohort, settings, [], policy).model.save(Path(folder))
         return Model.load(Path(folder)), Ledger.open(Path(folder))
 
 
@@ -97,9 +100,58 @@ def one_clinic(seed: int, settings: Settings) -> dict[str, float]:
     return found
 
 
-def simulate(clinics: int) -> pd.DataFrame:
+def _with_unseen_failures(plans: pd.DataFrame, chance: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    return plans.assign(gpr=plans.gpr.mask(rng.random(len(plans)) < chance, 93.0))
+
+
+def one_odd_machine(seed: int, settings: Settings) -> dict[str, float]:
+    """On the third machine, 3% of plans fail whatever they look like, and no others do."""
+    rng = np.random.default_rng([seed, 1])
+    plans = _plans(Clinic.random(rng), 10_000, rng)
+    odd = plans.machine == MACHINES[2]
+    plans = _with_unseen_failures(
+        plans.assign(gpr=plans.gpr.mask(odd & (plans.gpr < 95), 95)), 0.03 * odd, rng
+    )
+    model, later = _saved_model(plans[:900], settings)[0], plans[900:].query("gpr < 95")
+    verdicts, found = Verdicts.of(model, _table(later), None), {}
+    pooled = verdicts.scores > model.cutoffs[""]
+    for name, rank in model.bounds.machines.items():
+        own = verdicts.machines == name
+        found[f"{name}: bound"] = rank.law.miss_bound if rank.law else 1
+        found[f"{name}: miss rate"] = verdicts.clears[own].mean()
+        found[f"{name}: miss rate at the common cut-off"] = pooled[own].mean()
+    return found
+
+
+def few_failures(seed: int, settings: Settings) -> dict[str, float]:
+    """Under 1% of plans fail, half of them whatever they look like. One cut-off, at 2 missed per 1,000."""
+    rng = np.random.default_rng([seed, 2])
+    half = rng.uniform(0.0005, 0.004)
+    plans = replace(Clinic.random(rng), failure_rate=half).plans(20_600, rng)
+    plans = _with_unseen_failures(plans, np.full(len(plans), half), rng)
+    past, later = plans[:600], plans[600:]
+    model = _saved_model(past, settings, Policy(pool_machines=True, missed_per_1000=2))[0]
+    missed = Verdicts.of(model, _table(later.query("gpr < 95")), None).clears.sum() * 1000 / len(later)
+    failing = (past.gpr < 95).sum()
+    return {
+        "per 1,000: past failing plans": failing,
+        "per 1,000: none failed": failing == 0,
+        "per 1,000: over eight failed": failing > 8,
+        "per 1,000: bound": 1000 * model.bounds.all_plans.law.miss_bound,
+        "per 1,000: missed": missed,
+        "per 1,000: missed, where none failed": missed if failing == 0 else np.nan,
+        "per 1,000: missed, where up to eight failed": missed if failing <= 8 else np.nan,
+        "per 1,000: saved": Verdicts.of(model, _table(later[:500]), None).skips.mean(),
+    }
+
+
+def simulate(clinics: int, bounds: bool = True) -> pd.DataFrame:
     settings = compose_settings(["split.repeats=1"])  # the repeats only steady the report's estimates
-    return pd.DataFrame([one_clinic(seed, settings) for seed in range(clinics)]).astype(float)
+    rows = [one_clinic(seed, settings) for seed in range(clinics)]
+    quick = compose_settings(["split.repeats=1", "split.k=2"])  # with no audit, only the saved model counts
+    for seed in range(clinics if bounds else 0):
+        rows[seed] |= one_odd_machine(seed, quick) | few_failures(seed, quick)
+    return pd.DataFrame(rows).astype(float)
 
 
 if __name__ == "__main__":

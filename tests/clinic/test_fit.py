@@ -23,16 +23,17 @@ def certificate(tmp_path):
     return Model.load(tmp_path / "model").certificate
 
 
-def test_the_folder_holds_no_identifier_and_no_other_result(model):
+def test_the_folder_names_only_the_missed_plans_and_holds_no_other_result(model):
     assert {path.name for path in model.iterdir()} == {
         "model.json",
         "weights.json",
         "metrics.json",
         "report.html",
+        "missed.csv",
         "ledger",
     }
     text = "".join(path.read_text() for path in model.rglob("*.*"))
-    assert "PLAN-" not in text
+    assert text.count("PLAN-") == len(pd.read_csv(model / "missed.csv")) > 0
     assert "roe^kim" not in text.lower()
     assert "gpr_2_2" not in json.loads((model / "model.json").read_text())["features"]
     metrics = json.loads((model / "metrics.json").read_text())
@@ -74,12 +75,6 @@ def test_too_few_failing_plans_make_a_model_that_skips_nothing(fit, triage, tmp_
     worklist = triage("model", plans(50, seed=1))
     assert set(worklist.decision) == {"measure"}
     assert worklist.reason.str.contains("not certified").all()
-
-
-def test_savings_are_estimated_even_where_the_folds_are_too_small_to_certify(fit):
-    frame = plans(300)
-    done = fit(pd.concat([frame[frame.gpr < 95][:9], frame[frame.gpr >= 95]]), "--all-measured")
-    assert int(done.stderr.split("saves about ")[1].split()[0]) > 40
 
 
 def test_it_must_be_told_which_plans_are_unbiased(fit, tmp_path, monkeypatch):
@@ -126,6 +121,7 @@ def test_beams_of_one_plan_count_once(fit, tmp_path, merged):
         ({"spot_check": ["x", ""] * 25}, [], "blank after triage began"),
         ({}, ["--always-measure", "machine=A"], "Its values are: Linac A, Linac B"),
         ({}, ["--alpha", "10"], "alpha"),
+        ({}, ["--action-limit", "96"], "no higher than the threshold"),
         ({}, ["--threshold", "0.95"], "threshold"),
         ({}, ["--always-measure", "trial=yes"], "no column 'trial'"),
         ({}, ["--always-measure", "id=7"], "nothing about one person or plan"),

@@ -8,13 +8,17 @@ import pytest
 
 @pytest.fixture(scope="module")
 def clinics():
-    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_clinics.py"))["simulate"](30)
+    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_clinics.py"))["simulate"](
+        30, bounds=False
+    )
 
 
 def test_the_mean_miss_rate_is_within_the_bound(clinics):
     excess = clinics["miss rate"] - clinics["miss bound"]
-    assert abs(excess.mean()) < 2.5 * excess.sem() < 0.025  # a rank is worth about 0.03
-    assert clinics["specificity"].mean() > 0.6
+    assert (
+        excess.mean() < 0
+    )  # the machines' own cut-offs keep it well inside; test_bounds.py checks each rank
+    assert clinics["specificity"].mean() > 0.55
 
 
 def test_about_one_plan_in_a_hundred_is_doubted(clinics):

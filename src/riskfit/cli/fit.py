@@ -30,6 +30,13 @@ def _dose(text: str) -> float:
     raise argparse.ArgumentTypeError("needs a dose above 0 in Gy, or the word none")
 
 
+def _per_1000(text: str) -> float:
+    with suppress(ValueError):
+        if 0.001 <= (rate := float(text)) <= 100:
+            return rate
+    raise argparse.ArgumentTypeError("needs a number from 0.001 to 100, such as 5")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx of past plans and results"
@@ -54,6 +61,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="such as 0.95: keep this very model within alpha, that surely",
     )
     parser.add_argument("--threshold", type=float, metavar="T", help="a plan fails below this rate (95)")
+    parser.add_argument(
+        "--action-limit",
+        type=float,
+        metavar="A",
+        help="plans below it get a bound of their own, and alarm if cleared (the threshold less 5)",
+    )
+    parser.add_argument(
+        "--pool-machines", action="store_true", help="the machines are matched: one cut-off and bound for all"
+    )
+    parser.add_argument(
+        "--missed-per-1000",
+        type=_per_1000,
+        metavar="R",
+        help="with few failing plans: bound those that are skipped, per 1,000 of all plans",
+    )
     parser.add_argument(
         "--always-measure",
         action="append",
@@ -106,21 +128,28 @@ def run(arguments: argparse.Namespace) -> int:
         table.find(DOSE_COLUMN)  # or the limit would have nothing to act on
     rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
 
+    from riskfit.clinic.bounds import Policy
     from riskfit.clinic.fit import fit_model
     from riskfit.experiment.parts import task_of
     from riskfit.experiment.settings import compose_settings
 
     given = {key: getattr(arguments, key) for key in ("alpha", "confidence", "threshold")}
     settings = compose_settings([f"{key}={value}" for key, value in given.items() if value is not None])
+    threshold, limit = task_of(settings).threshold, arguments.action_limit
+    if limit is not None and not 1 < limit <= threshold:
+        raise InputError(
+            f"--action-limit is a passing rate no higher than the threshold of {threshold:g}; got {limit:g}."
+        )
+    policy = Policy(**{key: getattr(arguments, key) for key in Policy.model_fields})
     cohort = Cohort.from_table(
         table,
         roles,
-        task_of(settings).threshold,
+        threshold,
         unbiased=unbiased,
         always_measured=matching_any([*rules, REJECTED_RULE], table),
         day_first=history.day_first,
     )
-    fit = fit_model(cohort, settings, rules)
+    fit = fit_model(cohort, settings, rules, policy)
     fit.save(folder)
     history.start_ledger(folder, table, roles, unbiased)
     log.info(

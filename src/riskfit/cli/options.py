@@ -106,7 +106,7 @@ def check_csv_output(output: Path | None, inputs: list[Path]) -> None:
 
 def check_model_output(output: Path | None, model: Path, inputs: list[Path]) -> None:
     """As `check_csv_output`, and it must not harm the model or its ledger."""
-    check_csv_output(output, [*inputs, *model.glob("*.json"), model / "report.html"])
+    check_csv_output(output, [*inputs, *model.glob("*.json"), model / "report.html", model / "missed.csv"])
     if output and output.resolve().is_relative_to((model / "ledger").resolve()):
         raise InputError(
             f"{output} is in the model's ledger, where only riskfit writes. Give -o another place."

@@ -65,6 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     log.info("%s%s", worklist.summary(), " A dry run: nothing was recorded." * arguments.dry_run)
     for hold in worklist.holds:
         log.warning("HOLD: %s.", hold)
-    if not model.certificate.certified:
-        log.info("The model is not certified: it %s.", model.certificate.shortfall("plan"))
+    if model.shortfall:
+        log.info("The model is not certified: it %s.", model.shortfall)
     return 0

@@ -33,11 +33,6 @@ _GRACE = timedelta(days=7)  # for a spot check's result to reach the log
 _ON_RESULTS = ("results", "misses", "action limit", "features", "measurement")  # the checks of measured plans
 
 
-def action_limit(model: Model) -> float:
-    """AAPM TG-218 pairs a tolerance of 95 with an action limit of 90."""
-    return model.threshold - 5
-
-
 @dataclass(frozen=True)
 class Misses:
     alarm: bool
@@ -98,6 +93,7 @@ class Audit:
     model: str
     plans: int
     miss_bound: float | None
+    missed_per_1000: float | None  # the level of a model that was fitted to one, and may skip
     misses: Misses
     missed_plans: list[Missed]  # the worst first
     action_limit: ActionLimit
@@ -130,6 +126,7 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
         model=results.model.fingerprint,
         plans=len(plans),
         miss_bound=results.model.certificate.miss_bound,
+        missed_per_1000=None if results.model.shortfall else results.model.bounds.policy.missed_per_1000,
         misses=misses,
         missed_plans=[
             Missed(plan.id, plan.rate, plan.machine, None if pd.isna(plan.day) else f"{plan.day:%Y-%m-%d}")
@@ -154,12 +151,17 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
     )
 
 
-def _too_many_misses(model: Model, failing: int, missed: int, level: float) -> bool:
-    """The miss test. A model's miss rate has a Beta law, which higher cut-offs only make conservative."""
-    allowed, calibrated = model.certificate.allowed_misses, model.certificate.count
-    if allowed is None:
-        return False
-    return bool(stats.betabinom.sf(missed - 1, failing, allowed + 1, calibrated - allowed) < level)
+def _too_many_misses(model: Model, plans: int, failing: int, missed: int, level: float) -> bool:
+    """The miss test, against each bound that the model has.
+
+    Among failing plans its miss rate has a Beta law, which higher cut-offs only make conservative.
+    """
+    allowed, calibrated, chances = model.certificate.allowed_misses, model.certificate.count, []
+    if allowed is not None:
+        chances.append(stats.betabinom.sf(missed - 1, failing, allowed + 1, calibrated - allowed))
+    if rate := model.bounds.policy.rate:
+        chances.append(stats.binom.sf(missed - 1, plans, float(rate)))
+    return any(chance < level / len(chances) for chance in chances)
 
 
 class _Checks:
@@ -250,7 +252,8 @@ class _Checks:
         samples = [known] if unbiased is None or unbiased.all() else [known & unbiased, known]
 
         def alarms(plans: np.ndarray) -> bool:
-            counts = ((failing[plans & sample].sum(), missed[plans & sample].sum()) for sample in samples)
+            chosen = (plans & sample for sample in samples)
+            counts = ((own.sum(), failing[own].sum(), missed[own].sum()) for own in chosen)
             return any(_too_many_misses(self.model, *count, _LEVEL / len(samples)) for count in counts)
 
         tested = self.tested("misses", "results")
@@ -268,7 +271,7 @@ class _Checks:
         return Misses(alarm, plans, count, slipped, interval, int(missed.sum()))  # type: ignore[arg-type]
 
     def action_limit(self) -> ActionLimit:
-        limit, plans = action_limit(self.model), self.plans
+        limit, plans = self.model.action_limit, self.plans
         bad = (plans["cleared"] & (plans["rate"] < limit)).to_numpy() & self.tested("action limit")
         if bad.any():
             named = listed([f"{plan.id} at {plan.rate:g}" for plan in plans[bad].itertuples()], 2)

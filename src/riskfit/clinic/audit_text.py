@@ -64,7 +64,7 @@ def describe(audit: Audit, holds: list[InForce]) -> str:
 
 def _misses(audit: Audit) -> str:
     misses = audit.misses
-    if audit.miss_bound is None and not misses.missed_in_log:
+    if audit.miss_bound is None and not audit.missed_per_1000 and not misses.missed_in_log:
         return "none. A model that is not certified skips nothing."
     counted = f"{misses.missed} of {misses.failing} failing plans would have been skipped"
     if misses.unbiased_plans is None:
@@ -77,10 +77,15 @@ def _misses(audit: Audit) -> str:
         low, high = misses.interval
         bound = "" if audit.miss_bound is None else f", against a bound of {audit.miss_bound:.1%}"
         text += f": {low:.0%} to {high:.0%} (exact 95% interval){bound}."
+    elif audit.missed_per_1000:
+        text += "."
     else:
         shadow = misses.unbiased_plans == audit.plans or audit.spot_checks.every_plan
         cure = "a longer period" if shadow else "a longer period or more spot checks"
         text += f". There are too few failing plans to judge the miss rate; {cure} would help."
+    if audit.missed_per_1000 and misses.unbiased_plans:
+        rate = 1000 * misses.missed / misses.unbiased_plans
+        text += f" That is {rate:.1f} in 1,000 plans, against a bound of {audit.missed_per_1000:g}."
     others = misses.missed_in_log - misses.missed
     return text + (f" Missed among the other plans: {others}." if others else "")
 

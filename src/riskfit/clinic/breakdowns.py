@@ -1,13 +1,13 @@
 """The tested plans of an `Evaluation`, cut in the ways that a QA committee asks about."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from riskfit.clinic.cohort import Cohort
 from riskfit.conformal import Guarantee, allowed_misses
-from riskfit.data.dates import readable_dates
 from riskfit.data.features import folded
 from riskfit.models.predictor import Predictor
 
@@ -26,11 +26,12 @@ def by_column(cohort: Cohort, plans: pd.DataFrame, column: str) -> pd.DataFrame:
     return by(plans, pd.Series(spelled.to_numpy()[plans["row"]], plans.index))
 
 
-def severity(plans: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    failing = plans[plans["failing"]]
-    edges = threshold - np.array([np.inf, 5, 2, 1, 0])
-    names = [f"below {edges[1]:g}", *(f"{edges[i]:g} to under {edges[i + 1]:g}" for i in (1, 2, 3))]
-    return by(plans, pd.cut(failing["measured"], edges.tolist(), right=False, labels=names))[::-1]
+def severity(plans: pd.DataFrame, threshold: float, action_limit: float) -> pd.DataFrame:
+    edges = sorted({action_limit, threshold - 2, threshold - 1, threshold})
+    names = [f"below {edges[0]:g}", *(f"{low:g} to under {high:g}" for low, high in pairwise(edges))]
+    return by(
+        plans, pd.cut(plans["measured"][plans["failing"]], [-np.inf, *edges], right=False, labels=names)
+    )[::-1]
 
 
 def worst_missed(plans: pd.DataFrame) -> tuple[float, int] | None:
@@ -73,7 +74,7 @@ class Timeline:
 
     @classmethod
     def of(cls, cohort: Cohort, plans: pd.DataFrame) -> "Timeline":
-        dates = readable_dates(cohort.table, cohort.roles.date, cohort.day_first)
+        dates = cohort.dates
         if dates is None or np.isnat(dates[plans["row"]]).all():
             return cls(plans.assign(when=plans["row"] + 1), None)
         return cls(plans.assign(when=dates[plans["row"]]).dropna(subset="when"), cohort.roles.date)

@@ -1,12 +1,14 @@
 """Measured plans, ready to be split."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from riskfit.clinic.plan_ids import case_codes, may_continue, plan_ids, plan_labels, row_ids
 from riskfit.clinic.screening import screened
 from riskfit.data.dataset import Dataset
+from riskfit.data.dates import readable_dates
 from riskfit.data.features import Features, check_size, folded
 from riskfit.data.grouping import codes_of, linked, lowest
 from riskfit.errors import InputError
@@ -96,21 +98,33 @@ class Cohort(Dataset):
             simulated=ids[0].startswith(SIMULATED_ID),
         )
 
-    def count_plans(self, rows: np.ndarray) -> int:
-        return len(np.unique(self.plans[rows]))
+    @cached_property
+    def dates(self) -> np.ndarray | None:
+        """Each row's day; None unless they can be read with certainty."""
+        return readable_dates(self.table, self.roles.date, self.day_first)
+
+    @property
+    def noun(self) -> str:
+        """What one of the `cases` is, and so what a report counts."""
+        return "row" if self.cases.max() > self.plans.max() else "plan"
 
     def describe(self) -> str:
-        everything = np.ones(len(self), dtype=bool)
-        plans = self.count_plans(everything)
-        text = f"{plans:,} {'simulated ' * self.simulated}plans"
-        text += f" in {len(everything):,} rows" * (plans < len(everything))
-        text += (
-            f", of which {self.count_plans(self.failing):,} fail ({self.roles.target} < {self.threshold:g})."
+        count, failing, biased = (
+            len(np.unique(self.cases[rows])) for rows in (slice(None), self.failing, ~self.eligible)
         )
-        if self.cases.max() > self.plans.max():
-            text += " Rows that share an ID and are not shown to be beams of one plan calibrate one by one."
+        text = f"{count:,} {'simulated ' * self.simulated}{self.noun}s"
+        if self.noun == "row":
+            text += f" under {self.plans.max() + 1:,} IDs"
+        elif count < len(self):
+            text += f" in {len(self):,} rows"
+        text += f", of which {failing:,} fail ({self.roles.target} < {self.threshold:g})."
+        if self.noun == "row":
+            text += (
+                " Rows that share an ID and are not shown to be beams of one plan calibrate and are scored one "
+                "by one, but a bound counts each ID once."
+            )
         if self.unmeasured:
             text += f" Rows left out for having no result: {self.unmeasured:,}."
-        if biased := self.count_plans(~self.eligible):
-            text += f" {biased:,} plans are no unbiased sample, so they only train."
+        if biased:
+            text += f" {biased:,} {self.noun}s are no unbiased sample, so they only train."
         return text

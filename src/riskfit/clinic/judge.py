@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from riskfit.clinic.bounds import LEAST_MEASURED
 from riskfit.clinic.model import Model
 from riskfit.clinic.plan_ids import may_continue, plan_ids, plan_labels, row_ids
 from riskfit.clinic.rules import REJECTED_RULE
@@ -32,6 +33,7 @@ class Verdicts:
     plans: np.ndarray  # a code for each row
     features: Features
     assessment: Intervals
+    row_machines: np.ndarray
 
     @classmethod
     def of(
@@ -42,7 +44,8 @@ class Verdicts:
         features = Features.read(table, *model.features, strict=False)
         if plans is None:
             plans = codes_of(plan_labels(table, id_column)) if id_column else np.arange(len(table))
-        return cls(model, table, id_column, plans, features, model.predictor.assess(features))
+        names = model.machines.of(table) if model.machines else np.full(len(table), "", object)
+        return cls(model, table, id_column, plans, features, model.predictor.assess(features, names), names)
 
     # Each of the following has one entry a plan, in order of appearance.
 
@@ -70,23 +73,18 @@ class Verdicts:
     @cached_property
     def machines(self) -> np.ndarray:
         """Names, as the model spells those that it saw; "" if unknown, or if the plan's rows differ."""
-        names = self._row_machines
+        names = self.row_machines
         return np.where(self.lowest(names == names[self.first][self.plans]), names[self.first], "")
 
     @cached_property
-    def _row_machines(self) -> np.ndarray:
-        machines = self.model.machines
-        return machines.of(self.table) if machines else np.full(len(self.table), "", object)
-
-    @property
     def cutoffs(self) -> np.ndarray:
-        """The score that the plan must exceed."""
-        return np.full(len(self.first), self.model.cutoff)
+        """The score that the plan must exceed: the highest of its rows' own. Infinite where none would do."""
+        return self.model.threshold - self.lowest(-self.assessment.margin)
 
     @cached_property
     def clears(self) -> np.ndarray:
         """Whether the score alone would let the plan skip."""
-        return self.lowest(self.assessment.clears) & self.model.certificate.certified
+        return self.lowest(self.assessment.clears) & (self.model.shortfall is None)
 
     @cached_property
     def held(self) -> np.ndarray:
@@ -98,9 +96,8 @@ class Verdicts:
         return self.clears & ~self.held
 
     def reasons(self) -> list[str]:
-        certificate = self.model.certificate
-        if not certificate.certified:
-            return [f"the model is not certified: it {certificate.shortfall('plan')}"] * len(self.first)
+        if shortfall := self.model.shortfall:
+            return [f"the model is not certified: it {shortfall}"] * len(self.first)
         flagged: list[int] = np.flatnonzero(~self.clears).tolist()
         reasons = ["the score is above the cut-off"] * len(self.first)
         for plan, drivers in zip(flagged, self._drivers(self.deciding[flagged]), strict=True):
@@ -108,7 +105,8 @@ class Verdicts:
                 f" (lowered by {drivers})" if drivers else ""
             )
         for plan, objections in self._objections.items():
-            reasons[plan] = "; ".join([*objections, *([] if self.clears[plan] else [reasons[plan]])])
+            too_low = not self.clears[plan] and np.isfinite(self.cutoffs[plan])
+            reasons[plan] = "; ".join([*objections, *[reasons[plan]] * bool(too_low)])
         sizes = np.bincount(self.plans)
         for plan in np.flatnonzero(sizes > 1).tolist():
             reasons[plan] += f"; judged by the worst of its {sizes[plan]} rows"
@@ -150,13 +148,16 @@ class Verdicts:
                 rows = np.flatnonzero(guard.unseen(table))
                 yield from ((row, f"the model never saw this value of {guard.column}") for row in rows)
         if machines and not absent:
-            names = self._row_machines
+            names = self.row_machines
             said = machines.columns[0] in self.model.features[1]  # as a feature, it has its own reasons
             for row in np.flatnonzero(~np.isin(names, machines.seen) & (not said)):
                 yield (
                     row,
                     f"the model never saw machine '{names[row]}'" if names[row] else "its machine is unknown",
                 )
+            for name, count in self.model.bounds.small_machines.items():
+                why = f"the model saw only {count} measured plans on this machine, and needs {LEAST_MEASURED}"
+                yield from ((row, why) for row in np.flatnonzero(names == name))
             rows = np.flatnonzero((names != names[self.first][self.plans]) & (names != ""))
             yield from ((row, "its rows are not all on one machine") for row in rows)
 

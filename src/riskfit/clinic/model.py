@@ -9,11 +9,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from riskfit.clinic import saved
+from riskfit.clinic.bounds import Bounds
 from riskfit.clinic.guards import ColumnGuard
 from riskfit.clinic.machines import Machines
 from riskfit.clinic.reference import Reference
 from riskfit.clinic.rules import Rule
 from riskfit.clinic.units import Scale
+from riskfit.conformal.levels import failing_needed
 from riskfit.errors import InputError
 from riskfit.files import write_json, write_text
 from riskfit.models.certificate import Certificate
@@ -40,6 +42,7 @@ class Model:
     definitions: Definitions | None  # where `riskfit features` made the table
     data_fingerprint: str
     predictor: Predictor
+    bounds: Bounds
     reference: Reference
     fitted_on: date
     saved_as: str | None = None  # the fingerprint in its folder, which worklists cite, whatever the format
@@ -58,8 +61,29 @@ class Model:
         return self.predictor.risk.threshold
 
     @property
-    def cutoff(self) -> float:
-        return cutoff_of(self.predictor)
+    def cutoffs(self) -> dict[str, float]:
+        """The score to exceed, by machine. Under "" is the one that none is below."""
+        rules = self.predictor.rules
+        return {
+            name: self.threshold + float(rule.values.max())
+            for name, rule in rules.items()
+            if isinstance(rule, Fixed)
+        }
+
+    @property
+    def action_limit(self) -> float:
+        return self.bounds.policy.limit(self.threshold)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why the model skips nothing, as in "it needs ..."; None if it has a proven bound."""
+        policy, plans = self.bounds.policy, self.bounds.all_plans
+        if policy.rate is None:
+            return None if self.certificate.certified else self.certificate.shortfall("plan")
+        if plans.law:
+            return None
+        needed = failing_needed(policy.rate, self.certificate.confidence)
+        return f"needs {needed:,} plans to bound misses at {policy.missed_per_1000:g} in 1,000 (it has {plans.count:,})"
 
     @property
     def features(self) -> tuple[list[str], list[str]]:
@@ -101,6 +125,7 @@ class Model:
             definitions=definitions,
             data_fingerprint=contents.data_fingerprint,
             predictor=saved.unpacked(contents.predictor),
+            bounds=Bounds.model_validate(contents.bounds.model_dump()),
             reference=Reference.model_validate(contents.reference),
             fitted_on=fitted_on,
             saved_as=fingerprint,
@@ -143,10 +168,3 @@ class Model:
         raise InputError(
             f"The model in {folder} is damaged or was edited. Restore it from a copy, or fit again."
         )
-
-
-def cutoff_of(predictor: Predictor) -> float:
-    """The score to exceed."""
-    rule = predictor.rules[""]
-    assert isinstance(rule, Fixed) and predictor.risk.threshold is not None
-    return predictor.risk.threshold + float(rule.values.max())

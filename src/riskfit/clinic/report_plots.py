@@ -1,7 +1,5 @@
 """The plots of the triage report. Each function returns an image for `<img src>`."""
 
-import math
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -34,13 +32,13 @@ def _outcomes(axes: Axes, plans: pd.DataFrame, across: str, threshold: float) ->
     axes.set_ylabel("measured passing rate (%)")
 
 
-def scores(plans: pd.DataFrame, threshold: float, cutoff: float) -> str:
+def scores(plans: pd.DataFrame, threshold: float, cutoffs: list[float]) -> str:
     with plot(height=4.2) as drawing:
         # A few very unusual plans would squeeze the rest into a corner.
         floor = plans["score"].quantile(0.02) - 2 * (plans["score"].median() - plans["score"].quantile(0.02))
         _outcomes(drawing.axes, plans.assign(score=plans["score"].clip(lower=floor)), "score", threshold)
-        if math.isfinite(cutoff):
-            drawing.axes.axvline(cutoff, color="black", linewidth=1.2, label="cut-off")
+        for place, cutoff in enumerate(cutoffs):
+            drawing.axes.axvline(cutoff, color="black", linewidth=1, label=None if place else "cut-off")
         drawing.axes.set_xlabel("score (higher is safer)")
         _legend(drawing.axes)
     return drawing.uri

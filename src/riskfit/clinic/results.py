@@ -66,7 +66,7 @@ class Results:
         listed = ledger.listings[ledger.listings["cleared"]]
         cleared = verdicts.skips | among(key + " " + scores, listed["key"] + " " + listed["score"])
         held, failing = verdicts.held & ~cleared, rates < model.threshold
-        if held.all() and model.certificate.certified:
+        if held.all() and not model.shortfall:
             log.warning(
                 "warning: rules hold back every plan, so this audit shows little: %s.", verdicts.reasons()[0]
             )

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from riskfit.clinic.bounds import Bounds
 from riskfit.clinic.guards import ColumnGuard
 from riskfit.clinic.units import scales_of
 from riskfit.component import Component
@@ -37,6 +38,25 @@ class _Certificate(Component):
     upper_limit: float | None
     allowed_misses: int | None
     certified: bool
+
+
+class _Policy(Component):
+    action_limit: float | None
+    pool_machines: bool
+    missed_per_1000: float | None
+
+
+class _Rank(Component):
+    count: int
+    misses: int
+
+
+class _Bounds(Component):
+    policy: _Policy
+    below_limit: _Rank
+    all_plans: _Rank
+    machines: dict[str, _Rank]
+    measured: dict[str, int]
 
 
 class _Rule(Component):
@@ -77,6 +97,7 @@ class Contents(Component):
     id_column: str | None
     several_rows: bool
     certificate: _Certificate
+    bounds: _Bounds
     always_measure: list[_Rule]
     guards: list[_Guard]
     machines: _Machines | None
@@ -142,6 +163,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             for rule in old["always_measure"]
         ],
         "predictor": packed(_predictor_of_format_1(old["predictor"], old["certificate"])),
+        "bounds": Bounds().model_dump(),
         "guards": guards,
         "machines": machines,
         "measurement": None,

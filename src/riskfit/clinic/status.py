@@ -16,6 +16,7 @@ _BETWEEN_AUDITS = timedelta(days=30)
 class Status:
     model: str
     certified: bool
+    may_skip: bool  # also with a bound per 1,000
     holds: list[InForce]
     earlier_holds: list[str]  # on the models before it, when it was fitted
     last_audit: date | None
@@ -36,6 +37,7 @@ class Status:
         return cls(
             model=model.fingerprint,
             certified=model.certificate.certified,
+            may_skip=not model.shortfall,
             holds=holds_in_force(model, ledger),
             earlier_holds=[hold for start in ledger.of_kind(Start) for hold in start.earlier_holds],
             last_audit=last,
@@ -49,7 +51,7 @@ class Status:
 
     def describe(self) -> str:
         waiting, today = self.spot_checks_without_result, clock.today()
-        lines = [f"Model {self.model}{'' if self.certified else ' is not certified, and skips nothing'}."]
+        lines = [f"Model {self.model}{'' if self.may_skip else ' is not certified, and skips nothing'}."]
         lines += [f"HOLD: {hold}." for hold in self.holds] or ["No holds."]
         lines += [f"When it was fitted, in {hold}." for hold in self.earlier_holds]
         lines.append(

@@ -164,7 +164,7 @@ def _judged(verdicts: Verdicts) -> pd.DataFrame:
         {
             "machine": verdicts.machines,
             "score": verdicts.scores,
-            "cutoff": verdicts.cutoffs if verdicts.model.certificate.certified else np.nan,
+            "cutoff": np.nan if verdicts.model.shortfall else verdicts.cutoffs,
             "skip": verdicts.skips,
             "reason": verdicts.reasons(),
         }
