@@ -32,7 +32,10 @@ def test_two_processes_learn_what_one_does_on_the_joined_batch(words, strategy):
         assert len(values) == 2 and two.curves[name] == pytest.approx(values, rel=1e-4)
 
 
-NUMBERS, CLASSES = " ".join([*ONE, "method.rows_per_epoch=200"]), " ".join(TOY[:-1])
+NUMBERS, CLASSES = (
+    " ".join([*ONE, "method.rows_per_epoch=100"]),
+    " ".join([*ONE, "dataset.training_rows=100", "dataset.pool=100"]),
+)
 STEPPED = [  # one for each objective and way
     *(f"method={name} {NUMBERS}" for name in ("cqr", "ct", "ta_crc", "certified_ta", "crt", "certified")),
     *(f"method={name} {NUMBERS} method.network.dropout=0.1" for name in ("cqr", "ct", "crt")),
@@ -42,7 +45,7 @@ STEPPED = [  # one for each objective and way
 OTHERS = [f"method={name} {NUMBERS}" for name in METHODS] + [
     f"method={name} {CLASSES}" for name in ("aps", "raps")
 ]
-LONG, SHORT = " epochs=1 batch_size=50", " epochs=1 batch_size=160"
+LONG, SHORT = " epochs=1 batch_size=50", " epochs=1 batch_size=101"
 
 
 @pytest.fixture(scope="module")

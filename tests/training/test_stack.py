@@ -2,6 +2,8 @@
 
 import copy
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -135,6 +137,15 @@ def test_both_ways_give_the_same_curves():
     assert stacked.keys() == alone.keys() == {"loss", "squared_error", "outside", "margin"}
     for name, values in stacked.items():
         assert len(values) == 3 and values == pytest.approx(alone[name], rel=1e-3)
+
+
+def test_the_default_run_imports_neither_lightning_nor_the_compiler():
+    code = (
+        "import sys; from riskfit.experiment.settings import compose_settings as c; s = c(['epochs=1']); s.pipeline(s);"
+        "sys.exit(' '.join({'pytorch_lightning', 'torch._dynamo'} & sys.modules.keys()) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def trained(method, *overrides, cohort=COHORT):

@@ -13,7 +13,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from riskfit.component import Component, Share, asked_for, offer, unwrapped
+from riskfit.component import Component, Share, offer, unwrapped
 from riskfit.data.augmentation import Augmentation
 from riskfit.errors import InputError
 from riskfit.models import networks
@@ -214,9 +214,14 @@ class NetworkLearner(Learner):
     def factory(self, data: TrainingSet, shape: Sequence[int]) -> partial[nn.Module]:
         """The network, given whichever of `shape`, `outputs` and `classes` it asks for."""
         outputs = len(data.dataset.classes) if data.dataset.classes else data.objective.outputs
-        offered = {"shape": tuple(shape), "outputs": outputs, "classes": outputs}
-        asked = asked_for(self.network, "method.network")
-        return partial(self.network, **{name: value for name, value in offered.items() if name in asked})
+        offered, bare = (
+            {"shape": tuple(shape), "outputs": outputs, "classes": outputs},
+            unwrapped(self.network),
+        )
+        asked = inspect.signature(self.network).parameters.keys() - bare.keywords.keys()
+        # Hydra's wrapper checks what a call returns, which takes longer than building a small network.
+        make = bare if bare.func is networks.mlp else self.network
+        return partial(make, **{name: value for name, value in offered.items() if name in asked})
 
     def build(self, factory: partial[nn.Module], data: TrainingSet, member: int) -> nn.Module:
         """A new network, whose start follows from the seed."""

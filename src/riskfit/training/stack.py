@@ -16,6 +16,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.adam import adam
 from tqdm import tqdm
 
 from riskfit.component import offer, unwrapped
@@ -23,6 +24,7 @@ from riskfit.conformal.rank import kth_smallest
 from riskfit.models.fitted import Networks
 from riskfit.models.networks import Towers
 from riskfit.progress import listening, progress_bar, report_epoch
+from riskfit.training import schedules
 from riskfit.training.learner import TrainingSet
 from riskfit.training.network import NetworkLearner, diverged, epoch_order
 from riskfit.training.objectives import MeanSquaredError
@@ -227,7 +229,7 @@ class _Stack:
 
     def fit(self, bar: tqdm) -> Iterator[Networks]:
         learner = self.learner
-        optimizer = offer(partial(learner.optimizer, [self.layers.flat]), "method.optimizer")
+        optimizer = _optimizer(learner, self.layers.flat)
         schedule = offer(partial(learner.schedule(learner.epochs), optimizer), "method.scheduler")
         margins, unreported, due = [], [], time.monotonic() + _REPORT_S
         for epoch in range(1, learner.epochs + 1):
@@ -247,6 +249,32 @@ class _Stack:
         self.layers.write_back()
         mean_margins = torch.stack(margins).mean(0).cpu() if margins else [None] * len(self.sets)
         return map(learner.model, self.sets, self.members, self.factories, mean_margins)
+
+
+class _Adam(torch.optim.Optimizer):
+    """PyTorch's fused Adam without its class, whose first use imports the compiler: longer than a default run trains."""
+
+    def __init__(self, weights: Tensor, lr: float, weight_decay: float, fused: bool) -> None:
+        self.param_groups = [{"lr": lr, "weight_decay": weight_decay, "fused": fused}]
+        moments = [torch.zeros_like(weights)], [torch.zeros_like(weights)]
+        self.tensors: Any = [weights.detach()], [weights.grad], *moments, [], [weights.new_zeros(())]
+
+    def step(self, closure: Any = None) -> Any:
+        settings = {key: self.param_groups[0][key] for key in ("lr", "weight_decay", "fused")}
+        adam(*self.tensors, **settings, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, maximize=False)
+
+
+def _optimizer(learner: NetworkLearner, weights: Tensor) -> torch.optim.Optimizer:
+    given = unwrapped(learner.optimizer)
+    if (
+        given.func is torch.optim.Adam
+        and given.keywords.keys() == {"lr", "weight_decay", "fused"}
+        and given.keywords["fused"]
+        and all(isinstance(value, int | float) and value >= 0 for value in given.keywords.values())
+        and unwrapped(learner.scheduler).func.__module__ == schedules.__name__
+    ):
+        return _Adam(weights, **given.keywords)
+    return offer(partial(learner.optimizer, [weights]), "method.optimizer")
 
 
 def _layers(tower: nn.Module) -> list[nn.Linear]:
