@@ -252,7 +252,7 @@ class _Stack:
 
 
 class _Adam(torch.optim.Optimizer):
-    """PyTorch's fused Adam without its class, whose first use imports the compiler: longer than a default run trains."""
+    """PyTorch's fused Adam without its class, which imports the compiler: longer than a default run trains."""
 
     def __init__(self, weights: Tensor, lr: float, weight_decay: float, fused: bool) -> None:
         self.param_groups = [{"lr": lr, "weight_decay": weight_decay, "fused": fused}]
