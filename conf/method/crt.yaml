@@ -4,6 +4,7 @@ defaults:
   - /family/reserved
   - _self_
   - optional /preset/objective: ${task}_crt
+  - override /learner: network
 
 method:
   objective:

@@ -5,6 +5,7 @@ defaults:
   - _self_
   - override /risk: miscoverage
   - override /calibration: training_mean
+  - override /learner: network
 
 method:
   objective:

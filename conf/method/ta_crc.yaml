@@ -4,6 +4,7 @@ defaults:
   - /family/intervals
   - _self_
   - override /calibration: training_mean
+  - override /learner: network
 
 method:
   objective:

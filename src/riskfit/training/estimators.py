@@ -1,10 +1,12 @@
-"""Learners that are no networks: boosted trees, a forest, and any scikit-learn estimator."""
+"""Learners that are no networks: boosted trees, and any scikit-learn estimator."""
 
+import re
 import warnings
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import ConfigDict, PositiveInt
 
 from riskfit import conformal
@@ -21,18 +23,13 @@ def arrays(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
     return inputs.flatten(1).numpy(), targets.numpy()
 
 
-def _fitted(
-    data: TrainingSet, make: Callable[[], Any], inputs: np.ndarray, targets: np.ndarray
-) -> Estimators:
-    """One estimator, or one for each label."""
-    if data.multilabel:
-        return Estimators([make().fit(inputs, column.astype(int)) for column in targets.T], classes=1)
-    return Estimators(
-        [make().fit(inputs, targets)], len(data.dataset.classes) if data.dataset.classes else None
-    )
+def standard_arrays(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """As `arrays`, with numbers in standard deviations: trees hold them in single precision."""
+    inputs, targets = arrays(data)
+    return inputs, targets if data.dataset.classes else (targets - data.center) / data.scale
 
 
-class _Library(Learner):
+class Library(Learner):
     """Its other keys go to the library."""
 
     model_config = ConfigDict(extra="allow")
@@ -43,69 +40,95 @@ class _Library(Learner):
         return data.center, data.scale
 
 
-class Boosting(_Library):
-    """LightGBM, for `rounds` rounds. Its other parameters go by LightGBM's own names."""
+@cache
+def _lightgbm_parameters() -> set[str]:
+    """A saved model lists them all, by their main names."""
+    import lightgbm
+
+    rows = lightgbm.Dataset(np.arange(50.0)[:, None], np.arange(50.0))
+    text = lightgbm.train({"verbosity": -1, "num_threads": 1}, rows, 1).model_to_string()
+    return set(re.findall(r"^\[(\w+): ", text, re.MULTILINE))
+
+
+class Boosting(Library):
+    """LightGBM. Its other parameters go by LightGBM's main names.
+
+    Args:
+        rounds: the most that it takes.
+        patience: a trial stops when so many rounds have not helped on a fifth of the training rows. All the rows
+            then train for as many as were best. None takes all the `rounds`.
+        num_leaves: None takes a third of the root of the number of rows, from 4 to 127.
+    """
 
     rounds: PositiveInt
+    patience: PositiveInt | None = None
+    num_leaves: PositiveInt | None = None
+
+    def model_post_init(self, _: Any) -> None:
+        # LightGBM passes over a name that it does not know, and over an alias beside its main name.
+        given = (self.model_extra or {}).keys()
+        if unknown := given and given - (_lightgbm_parameters() - {"num_iterations", "early_stopping_round"}):
+            raise InputError(
+                f"Boosting has no setting '{unknown.pop()}'. Use rounds, patience, or the main name of a parameter "
+                "of LightGBM, such as min_data_in_leaf and not min_child_samples."
+            )
 
     def fit_one(self, data: TrainingSet) -> Model:
-        inputs, targets = arrays(data)
-        classes, levels = data.dataset.classes, data.objective.levels
-        goals: list[tuple[np.ndarray, dict[str, Any]]]
-        if data.multilabel:
-            goals = [(column, {"objective": "binary"}) for column in targets.T]
-        elif classes:
-            goals = [(targets, {"objective": "multiclass", "num_class": len(classes)})]
-        else:
-            standard = (targets - data.center) / data.scale  # LightGBM holds targets in single precision
-            goals = [(standard, {"objective": "quantile", "alpha": level}) for level in levels or ()] or [
-                (standard, {})
-            ]
-        return Estimators([self.boost(inputs, values, data.seed, goal) for values, goal in goals])
+        if self.patience is None:
+            return self.grow(data)
+        trial = self.grow(*data.parts(5)[0])
+        return self.grow(data, rounds=[round(1.1 * each.best_iteration) for each in trial.estimators])
 
-    def boost(self, inputs: np.ndarray, targets: np.ndarray, seed: int, goal: dict[str, Any]) -> Any:
+    def grow(
+        self, data: TrainingSet, held: TrainingSet | None = None, rounds: list[int] | None = None
+    ) -> Estimators:
+        """One booster, or one for each label or quantile. Each stops by `held`, or after its own `rounds`."""
+        classes, levels = data.dataset.classes, data.objective.levels
+        examples = [standard_arrays(each) for each in (data, held) if each]
+        goals: list[dict[str, Any]] = [{"objective": "quantile", "alpha": level} for level in levels or ()]
+        if classes:
+            one = {"objective": "multiclass", "num_class": len(classes)}
+            goals = [{"objective": "binary"}] * len(classes) if data.multilabel else [one]
+        boosters = []
+        for k, goal in enumerate(goals or [{}]):
+            own = [(inputs, targets[:, k] if data.multilabel else targets) for inputs, targets in examples]
+            boosters.append(self.boost(own, data.seed, goal, rounds[k] if rounds else None))
+        return Estimators(boosters)
+
+    def boost(
+        self,
+        examples: list[tuple[np.ndarray, np.ndarray]],
+        seed: int,
+        goal: dict[str, Any],
+        rounds: int | None = None,
+    ) -> Any:
+        """A booster for the first inputs and targets. A second pair says when to stop."""
         import lightgbm
 
-        given = self.model_extra or {}
-        # LightGBM passes over a name that it does not know.
-        known = {
-            alias
-            for aliases in lightgbm.basic._ConfigAliases._get_all_param_aliases().values()
-            for alias in aliases
-        }
-        if unknown := given.keys() - known:
-            raise InputError(f"LightGBM has no parameter '{unknown.pop()}'. Correct it under method.learner.")
-        quiet = {
+        if fixed := goal.keys() & (self.model_extra or {}).keys():
+            raise InputError(f"This method sets LightGBM's '{fixed.pop()}' itself. Leave it out.")
+        options = {
             "verbosity": -1,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": self.threads or 0,
+            "num_threads": self.threads or torch.get_num_threads(),
+            "seed": seed % 2**31,
+            "num_leaves": self.num_leaves or int(np.clip(len(examples[0][0]) ** 0.5 / 3, 4, 127)),
         }
+        rows, *held = (
+            lightgbm.Dataset(inputs, np.ascontiguousarray(targets)) for inputs, targets in examples
+        )
+        stopping = [lightgbm.early_stopping(self.patience, verbose=False)] if held and self.patience else []
         try:
-            options = quiet | {"seed": seed % 2**31} | given | goal
             return lightgbm.train(
-                options, lightgbm.Dataset(inputs, np.ascontiguousarray(targets)), self.rounds
+                options | (self.model_extra or {}) | goal,
+                rows,
+                min(rounds or self.rounds, self.rounds),
+                held if stopping else None,
+                callbacks=stopping,
             )
         except lightgbm.basic.LightGBMError as error:
             raise InputError(f"LightGBM cannot train: {str(error).strip()} Check method.learner.") from error
-
-
-class Forest(_Library):
-    """scikit-learn's extremely randomised trees. Quantiles are those of the trees' own predictions."""
-
-    def fit_one(self, data: TrainingSet) -> Model:
-        from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-
-        inputs, targets = arrays(data)
-        kind = ExtraTreesClassifier if data.dataset.classes else ExtraTreesRegressor
-        options = {"n_jobs": self.threads or -1, "random_state": data.seed % 2**32} | (self.model_extra or {})
-        targets = targets if data.dataset.classes else (targets - data.center) / data.scale
-        try:
-            model = _fitted(data, lambda: kind(**options), inputs, targets)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The forest cannot train: {error} Check method.learner.") from error
-        model.levels = data.objective.levels
-        return model
 
 
 class Sklearn(Learner):
@@ -127,7 +150,9 @@ class Sklearn(Learner):
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 if levels := data.objective.levels:
                     return Estimators([self._made(data.seed, level).fit(inputs, targets) for level in levels])
-                return _fitted(data, lambda: self._made(data.seed), inputs, targets)
+                if data.multilabel:
+                    return Estimators([self._made(data.seed).fit(inputs, 1 * (y > 0)) for y in targets.T], 1)
+                return Estimators([self._made(data.seed).fit(inputs, targets)], len(classes or ()) or None)
         except InputError:
             raise
         except (TypeError, ValueError) as error:
@@ -144,13 +169,16 @@ class Sklearn(Learner):
             if key.endswith("random_state") and value is None
         }
         if level is not None:
-            switch = next((key for key in ("loss", "objective") if key in known), None)
-            if "quantile" not in known and not ("n_estimators" in known and switch):
+            last = ""  # the prefix of a pipeline's last step
+            while f"{last}steps" in known:
+                last += f"{known[f'{last}steps'][-1][0]}__"
+            own = {key.removeprefix(last) for key in known if key.startswith(last)}
+            switch = next((key for key in ("loss", "objective") if key in own), None)
+            if "quantile" not in own and not ("n_estimators" in own and switch):
                 raise InputError(
                     f"method=cqr needs quantiles, and {type(estimator).__name__} has no setting for one. Use "
                     "QuantileRegressor or HistGradientBoostingRegressor, or learner=boosting or forest."
                 )
-            changes |= {"quantile" if "quantile" in known else "alpha": level} | (
-                {switch: "quantile"} if switch else {}
-            )
+            changes[last + ("quantile" if "quantile" in own else "alpha")] = level
+            changes |= {last + switch: "quantile"} if switch else {}
         return estimator.set_params(**changes)

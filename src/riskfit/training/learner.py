@@ -1,7 +1,7 @@
 """A learner makes one model from each training set."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from riskfit.component import Component
 from riskfit.conformal.classes import as_probabilities
 from riskfit.data.dataset import Dataset
 from riskfit.data.preprocessing import Encoder, Preprocessing
+from riskfit.data.splits import shuffled_units
 from riskfit.errors import InputError
 from riskfit.models.fitted import Given, Model
 from riskfit.models.risks import Risk
@@ -38,6 +39,7 @@ class TrainingSet:
     multilabel: bool = False
     floor: float | None = None  # train as if no row failed by more than this
     watched: np.ndarray | None = None  # rows for the calibration step; None takes training rows
+    whole: "TrainingSet | None" = None  # that this is a part of, and whose center and scale it keeps
 
     @cached_property
     def objective(self) -> Objective:
@@ -74,6 +76,19 @@ class TrainingSet:
         made = np.isfinite(targets)
         return rows[made.nonzero()[0]], targets[made]
 
+    def parts(self, count: int) -> list[tuple["TrainingSet", "TrainingSet"]]:
+        """Cross-validation within the training rows: pairs of rows to learn from and rows to judge by."""
+        units, failing = self.dataset.units[self.rows], self.dataset.failing[self.rows]
+        part = shuffled_units(units, failing, np.random.default_rng([self.seed, 4])) % count
+        if not part.any():
+            raise InputError("Too few distinct rows are left to train on. Give more, or use learner=forest.")
+
+        def of(k: int, rows: np.ndarray) -> "TrainingSet":
+            name, first = f"{self.name}-part{k}", self.first and k == 0
+            return replace(self, rows=rows, seed=self.seed + k, name=name, first=first, whole=self)
+
+        return [(of(k, self.rows[part != k]), of(k, self.rows[part == k])) for k in range(part.max() + 1)]
+
     def as_failing(self, targets: np.ndarray) -> np.ndarray:
         """Passing targets moved just past the threshold, to stand in for failing ones."""
         assert self.risk.threshold is not None
@@ -84,11 +99,24 @@ class TrainingSet:
 
     @cached_property
     def center(self) -> float:
+        if self.whole:
+            return self.whole.center
         return float(self.drawn[1].mean()) if self.dataset.classes is None else 0
 
     @cached_property
     def scale(self) -> float:
+        if self.whole:
+            return self.whole.scale
         return float(self.drawn[1].std()) if self.dataset.classes is None and np.ptp(self.drawn[1]) > 0 else 1
+
+
+def needs_network(objective: Objective) -> bool:
+    """Whether its loss is one of its own. That of a subclass which redefines a plain loss is."""
+    declaring = next(kind for kind in type(objective).__mro__ if "needs_network" in vars(kind))
+    return objective.needs_network or any(
+        getattr(type(objective), name, None) is not getattr(declaring, name, None)
+        for name in ("loss", "terms")
+    )
 
 
 class Learner(Component):
@@ -111,10 +139,14 @@ class Learner(Component):
         return 0, 1
 
     def check(self, objective: Objective) -> None:
-        if objective.needs_network:
+        if needs_network(objective):
             raise InputError(
                 f"This method trains by gradient on a loss of its own, which learner {type(self).__name__} cannot. "
                 "Use learner=network, or a method that only calibrates, such as cp, cqr, certified or thr."
+            )
+        if getattr(objective, "label_smoothing", 0):
+            raise InputError(
+                "Only a network trains with label_smoothing. Set it to 0, or use learner=network."
             )
 
     def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
@@ -134,7 +166,7 @@ class Existing(Learner):
         return True
 
     def check(self, objective: Objective) -> None:
-        if objective.needs_network:
+        if needs_network(objective):
             raise InputError(
                 "This method trains a network, so it needs inputs and not a model's outputs. Give inputs, or use a "
                 "method that only calibrates, such as cp, cqr, certified or thr."
