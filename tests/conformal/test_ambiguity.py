@@ -14,11 +14,12 @@ from riskfit.conformal import (
     MonteCarlo,
     Voted,
     calibrate_sets,
+    conformal_quantile,
+    conformal_rank,
     draw_labels,
     from_counts,
     from_rankings,
 )
-from riskfit.conformal.rank import conformal_quantile, conformal_rank
 from riskfit.errors import InputError
 
 RULES = [Voted(), MonteCarlo(draws=7), Exact(), ApproximateECDF(draws=7), ECDF(draws=7, delta=0.3)]

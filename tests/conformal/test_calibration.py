@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from riskfit.conformal import APS, RAPS, SAPS, Thr, TopK, calibrate_sets
-from riskfit.conformal.rank import conformal_quantile, conformal_rank
+from riskfit.conformal import APS, RAPS, SAPS, Thr, TopK, calibrate_sets, conformal_quantile, conformal_rank
 from riskfit.errors import InputError
 
 SCORES = [

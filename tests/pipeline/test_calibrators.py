@@ -1,6 +1,7 @@
 """Each calibration's guarantee through the pipeline's own calibrators, on outputs that are given."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,15 +10,17 @@ import torch
 from riskfit import conformal
 from riskfit.data.dataset import Dataset
 from riskfit.data.splits import Fold
-from riskfit.models.calibrators import Calibrator, Trained
+from riskfit.errors import InputError
+from riskfit.models.calibrators import Calibrator
 from riskfit.models.certificate import Certificate
 from riskfit.models.cross import Cross
 from riskfit.models.fitted import Given
 from riskfit.models.predictor import Predictor
 from riskfit.models.risks import AllPlans, AmongFailing, AmongSkipped, FalseNegatives, Miscoverage, Severity
 from riskfit.models.scorer import Scorer
-from riskfit.models.scores import Interval, Sets
-from riskfit.models.shift import Adaptive, LabelShift
+from riskfit.models.scores import EachEnd, Interval, Sets
+from riskfit.models.shift import Adaptive, CovariateShift, LabelShift
+from riskfit.models.trained import Trained
 
 SPLIT, COVER, CATCH = Calibrator(), Miscoverage(alpha=0.1), AmongFailing(alpha=0.1, threshold=0)
 
@@ -46,9 +49,9 @@ def mean_over_trials(trial, trials=600):
     return np.mean([trial(rng) for _ in range(trials)], axis=0)
 
 
-def sets(per_class=False, multilabel=False, ambiguity=None):
+def sets(per_class=False, multilabel=False, ambiguity=None, score=None):
     return Sets(
-        score=conformal.Thr(),
+        score=score or conformal.Thr(),
         ambiguity=ambiguity or conformal.Exact(),
         per_class=per_class,
         multilabel=multilabel,
@@ -246,3 +249,102 @@ def test_lenient_risk_control_falls_back_as_the_papers_comparison_needs(caplog):
         None,
     )
     assert "no smaller alpha changes" in caplog.text
+
+
+def test_the_kind_of_loss_chooses_the_test_and_not_the_losses_seen():
+    scores, grave = np.arange(1.0, 101), np.full(100, -9.0)  # every miss costs 1, though a mild one would not
+    level = {"alpha": 0.1, "confidence": 0.9}
+    missed, weighed = (
+        margin(calibrated(scores, grave, risk))
+        for risk in (AmongFailing(threshold=0, **level), Severity(threshold=0, scale=2, **level))
+    )
+    assert (missed, weighed) == (95, 96)
+    assert conformal.risk_margin(scores, grave, 0, scale=2, **level) == weighed
+    assert conformal.risk_margin(scores, grave, 0, risk="all_plans", **level) == missed
+    for binary, expected in ((True, missed), (None, missed), (False, weighed)):
+        assert conformal.step_threshold(scores, np.ones(100), binary=binary, **level) == expected
+        assert conformal.risk_threshold(scores[:, None] > scores, scores, binary=binary, **level) == expected
+    with pytest.raises(InputError, match="binary=True"):
+        conformal.step_threshold(scores, np.full(100, 0.5), binary=True, **level)
+
+
+def test_the_upper_limit_that_is_stated_holds_for_each_group():
+    groups = np.array(["large"] * 149 + ["small"] * 12, object)
+    found = calibrated(np.arange(161.0), -np.ones(161), CATCH, groups=groups).certificate
+    assert found.miss_bound == found.groups["large"].miss_bound > found.groups["small"].miss_bound
+    assert found.upper_limit == found.groups["small"].upper_limit > 0.2 and found.count == 12
+
+
+def test_a_borrowed_margin_claims_no_bound():
+    lenient, groups = Calibrator(lenient=True), np.array(["a"] * 19 + ["b"], object)
+    weighed = calibrated(np.ones(3), np.full(3, 7.0), Severity(alpha=0.1, threshold=0, scale=1), lenient)
+    assert margin(weighed) == 6 and weighed.certificate.bound is None
+    found = lenient.calibrate(
+        trained(np.zeros(20), np.arange(20.0), COVER, [range(19)], train=[19], groups=groups)
+    )
+    assert margin(found, "b") == 17 and found.certificate.groups["b"].bound is None
+    assert found.certificate.bound == 0.1 and "up to 1" in found.certificate.text
+
+
+def test_lenient_classes_within_groups_do_not_claim_the_pooled_bound():
+    chances, groups = np.random.default_rng(0).dirichlet([1, 1], 40), (np.arange(40) // 4).astype(str)
+    fields = {"score": sets(per_class=True), "classes": ["a", "b"], "groups": groups}
+    found = calibrated(chances, np.arange(40) % 2, COVER, Calibrator(lenient=True), **fields)
+    assert found.certificate.bound == 1 / 3  # two rows of each class in each group
+
+
+def test_one_rare_class_does_not_speak_for_all():
+    chances, labels = np.full((30, 2), 0.5), np.r_[1, np.zeros(29, int)]
+    text = calibrated(chances, labels, COVER, score=sets(per_class=True), classes=["a", "b"]).certificate.text
+    assert "For 1 of the 2 classes too few" in text and "nothing is skipped" not in text
+
+
+def test_rows_with_equal_inputs_keep_a_randomised_scores_confidence():
+    """A row's draw follows from its inputs. Calibrated on fresh draws, one model in ten covered none of these."""
+    chances, labels = np.tile([0.95, 0.05], (100, 1)), np.zeros(100, int)
+    fields = {"score": sets(score=conformal.APS(randomised=True)), "classes": ["a", "b"]}
+    fold = trained(chances, labels, Miscoverage(alpha=0.4, confidence=0.99), [range(100)], **fields)
+    for seed in range(30):
+        found = SPLIT.calibrate(Trained(fold.dataset, fold.parts, replace(fold.predictor, seed=seed)))
+        assert found.assess(torch.tensor(chances[:1])).sets[0, 0]
+
+
+def test_a_given_models_margins_are_not_proposed_by_the_rows_that_test_them():
+    scores, risk = np.linspace(0, 1, 200), AmongSkipped(alpha=0.2, confidence=0.8, threshold=0)
+    found = calibrated(scores, scores - 0.5, risk)
+    assert found.certificate.count == 180 and 0.3 < margin(found) < 0.6
+
+
+def test_cross_validation_counts_a_unit_once_and_pays_for_unequal_folds():
+    targets, parts = np.arange(60.0), np.split(np.arange(60), 3)
+    found = Cross(k=3).calibrate(trained(np.zeros(60), targets, COVER, parts, units=np.arange(60) // 4))
+    assert len(found.rules[""].positions) == found.certificate.count == 15
+    parts = [np.arange(41), *np.arange(41, 60)[:, None]]
+    found = Cross(k=20).calibrate(trained(np.zeros(60), targets, COVER, parts))
+    assert found.certificate.bound == pytest.approx(2 * (6.1 + 19) / 80)
+
+
+def test_adapting_decides_a_case_at_once_and_claims_nothing_for_two_ends():
+    rng, rows, adaptive = np.random.default_rng(0), np.arange(100, 400), Adaptive(gamma=0.2, column=None)
+    pairs = dict.fromkeys(("cases", "units"), np.arange(400) // 2)
+    fold = trained(rng.uniform(size=400), -np.ones(400), CATCH, [range(100)], rows, **pairs)
+    margins = adaptive.test(adaptive.calibrate(fold), fold, rows)[1].margin
+    assert (margins[::2] == margins[1::2]).all() and len(set(margins)) > 3
+    fold = trained(np.zeros((400, 2)), rng.normal(size=400), COVER, [range(100)], rows, EachEnd())
+    assert adaptive.test(adaptive.calibrate(fold), fold, rows)[0].certificate.is_void
+    with pytest.raises(InputError, match="refit"):
+        adaptive.calibrate(trained(np.zeros(20), np.ones(20), COVER, [range(20)]))
+
+
+def test_weights_do_not_depend_on_where_the_inputs_lie():
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=600) + (np.arange(600) >= 400)
+    sizes = [
+        CovariateShift(penalty=1, ignored=None)
+        .calibrate(
+            trained(given + offset, given, COVER, [range(200)], range(400, 600), train=range(200, 400))
+        )
+        .certificate.effective_size
+        for offset in (0, 1000)
+    ]
+    assert sizes[0] == pytest.approx(sizes[1]) and sizes[0] < 150

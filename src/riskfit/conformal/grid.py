@@ -9,12 +9,18 @@ from torch import Tensor
 from riskfit.conformal.arrays import BLOCK, Values, as_array, as_flags, as_numbers, beside, vectors
 from riskfit.conformal.levels import Level, allowed_loss, binomial_p, exact_level, share_of_bound
 from riskfit.conformal.mass import Tail, within
-from riskfit.conformal.rank import check_losses
+from riskfit.conformal.rank import check_losses, is_binary
 from riskfit.errors import InputError
 
 
 def risk_threshold(
-    losses: Values, lambdas: Values, alpha: Level, bound: Level = 1, confidence: Level | None = None
+    losses: Values,
+    lambdas: Values,
+    alpha: Level,
+    bound: Level = 1,
+    confidence: Level | None = None,
+    *,
+    binary: bool | None = None,
 ) -> Tensor:
     """The smallest of `lambdas` that keeps a new row's expected loss at most `alpha`; infinity if none does.
 
@@ -35,7 +41,7 @@ def risk_threshold(
             f"got {table.shape}."
         )
     columns = slice(None) if (grid[1:] >= grid[:-1]).all() else order
-    binary, step = confidence is not None, max(1, BLOCK // len(grid))
+    whole, step = confidence is not None, max(1, BLOCK // len(grid))
     for start in range(0, len(table), step):
         block = table[start : start + step, columns]
         if not (falls := block[:, 1:] <= block[:, :-1]).all():  # NaN fails this too
@@ -45,11 +51,11 @@ def risk_threshold(
                 f"The loss of row {start + row} rises after lambda={grid[order[column]]:g}. Order the rule so "
                 "that a larger lambda is safer, or give each row's largest loss from that lambda on."
             )
-        binary = binary and bool(((block == 0) | (block == float(most))).all())
+        whole = whole and is_binary(block, most, binary)
     if not np.isfinite(ends := table[:, order[[0, -1]]]).all():
         as_array(table, "losses")
     check_losses("losses", ends.min(initial=0), ends.max(initial=0), most)
-    budget = allowed_loss(len(table), level, confidence, binary=binary) * most
+    budget = allowed_loss(len(table), level, confidence, binary=whole) * most
     first = bisect.bisect_left(order, True, key=lambda column: within(table[:, column], budget))
     return beside(grid[order[first]] if first < len(grid) else grid.dtype.type(math.inf), losses, lambdas)
 

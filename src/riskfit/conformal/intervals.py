@@ -19,10 +19,6 @@ from riskfit.conformal.options import Options, calibrated
 from riskfit.errors import InputError
 
 
-def residual_scores(predicted: Tensor, measured: Tensor) -> Tensor:
-    return (predicted - measured).abs_()
-
-
 def cqr_scores(low: Tensor, high: Tensor, measured: Tensor) -> Tensor:
     """How far each measurement lies outside [low, high]; negative inside (Romano et al. 2019)."""
     return (low - measured).clamp_(min=measured - high)

@@ -9,8 +9,14 @@ from torch import Tensor
 
 from riskfit.conformal.arrays import Values, as_array, as_codes, beside, same_shape, vectors
 from riskfit.conformal.groups import split_by_code
-from riskfit.conformal.levels import Level, allowed_loss, allowed_misses, exact_level, share_of_bound
-from riskfit.conformal.levels import conformal_rank as conformal_rank
+from riskfit.conformal.levels import (
+    Level,
+    allowed_loss,
+    allowed_misses,
+    conformal_rank,
+    exact_level,
+    share_of_bound,
+)
 from riskfit.conformal.mass import as_weights, by_budget, by_weight, select
 from riskfit.errors import InputError
 
@@ -89,6 +95,7 @@ def step_threshold(
     *,
     bound: Level = 1,
     confidence: Level | None = None,
+    binary: bool | None = None,
     weights: Values = None,
     test_weights: Values = None,
 ) -> Tensor:
@@ -105,8 +112,10 @@ def step_threshold(
         sizes: the same shape; 1 / steps each if None. A row that cannot lose has size 0, and counts in n.
         alpha: between 0 and `bound`.
         bound: the most that any row, seen or not, can lose.
-        confidence: the probability with which this one threshold's risk is at most `alpha`, by Learn then Test:
-            binomial if each row loses 0 or `bound` in one step, else Hoeffding-Bentkus.
+        confidence: the probability with which this one threshold's risk is at most `alpha`, by Learn then Test.
+        binary: whether any row, seen or not, loses just 0 or `bound`. The test is then binomial, and otherwise
+            Hoeffding-Bentkus. If None these rows decide, which for a loss that can be fractional may double the
+            chance of a wrong threshold.
         weights, test_weights: as in `conformal_quantile`.
 
     >>> step_threshold([1, 2, 3, 4], [1, 1, 0.5, 0.5], alpha=0.4).item()
@@ -123,8 +132,20 @@ def step_threshold(
             )
     elif most != 1:
         check_losses("sizes", 0, 1, most)
-    found = threshold_of(steps, masses, level, most, confidence, weights, test_weights)
+    if confidence is not None:
+        binary = is_binary(np.array(1 / steps.shape[1]) if masses is None else masses, most, binary)
+    found = threshold_of(steps, masses, level, most, confidence, weights, test_weights, binary=binary)
     return beside(found, positions, sizes, weights, test_weights)
+
+
+def is_binary(losses: np.ndarray, bound: Fraction, declared: bool | None) -> bool:
+    """Whether the binomial test serves: as `declared`, which is checked, or else as the losses show."""
+    whole = declared is not False and bool(((losses == 0) | (losses == float(bound))).all())
+    if declared and not whole:
+        raise InputError(
+            f"binary=True is for losses of 0 or {float(bound):g}, and some lie between. Drop it."
+        )
+    return whole
 
 
 def check_losses(name: str, least: float, most: float, bound: Fraction) -> None:
@@ -155,10 +176,16 @@ def threshold_of(
     weights: Values = None,
     test_weights: Values = None,
     *,
+    binary: bool | None = None,
     scratch: bool = False,
 ) -> np.ndarray:
-    """`step_threshold` of checked (n, steps) arrays. `level` is alpha / bound; `scratch` is as in `select`."""
+    """`step_threshold` of checked (n, steps) arrays. `level` is alpha / bound; `scratch` is as in `select`.
+
+    Unless it is given, `binary` follows from the form of `sizes`, never their values: one step, or booleans.
+    """
     rows, steps = positions.shape
+    if binary is None:
+        binary = steps == bound == 1 and (sizes is None or sizes.dtype == bool)
     if weights is not None or test_weights is not None:
         if confidence is not None:
             raise InputError(
@@ -169,10 +196,9 @@ def threshold_of(
         if confidence is None and bound == 1:  # the commonest call, in whole numbers
             rank = conformal_rank(rows, level, steps)
         else:
-            budget = allowed_loss(rows, level, confidence, binary=steps == bound == 1)
+            budget = allowed_loss(rows, level, confidence, binary=binary)
             rank = positions.size - math.floor(budget * bound * steps)
         return select(positions.ravel(), rank, scratch=scratch)
-    binary = confidence is not None and bool(((sizes == 0) | (sizes == float(bound))).all())
     return by_budget(
         positions.ravel(), sizes.ravel(), allowed_loss(rows, level, confidence, binary=binary) * bound
     )

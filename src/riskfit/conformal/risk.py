@@ -13,11 +13,8 @@ from torch import Tensor
 from riskfit.conformal.arrays import Values, as_array, as_flags, beside, vectors
 from riskfit.conformal.groups import Groups
 from riskfit.conformal.intervals import moved
-from riskfit.conformal.levels import Guarantee as Guarantee
 from riskfit.conformal.levels import Level
-from riskfit.conformal.levels import allowed_misses as allowed_misses
 from riskfit.conformal.levels import failing_needed as failing_needed
-from riskfit.conformal.levels import smallest_alpha as smallest_alpha
 from riskfit.conformal.options import Options, calibrated
 from riskfit.errors import InputError
 
@@ -74,7 +71,7 @@ def risk_margin(
         scores, results = _lowest_by_group(groups, scores, results, options)
     failing = results < limit
     among = failing if risk == "among_failing" else None
-    sizes = None if among is not None else failing[:, None].astype(float)
+    sizes = None if among is not None else failing[:, None]
     if scale is not None:
         sizes = severity(results, limit, scale).numpy()[:, None]
     deciding = calibrated(scores[:, None], sizes, alpha, among, **options)

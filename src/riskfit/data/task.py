@@ -1,7 +1,9 @@
-"""What a target is, as far as reading it goes. `experiment/tasks.py` adds the metrics and reports."""
+"""What a target is, as far as reading it goes. `experiment/task.py` adds the metrics and reports."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from riskfit.component import Component
 from riskfit.data.dataset import Dataset
@@ -21,6 +23,14 @@ class Columns(Component):
     predicted: str | list[str] | None = None
     unlabelled: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if self.predicted and self.features:
+            raise ValueError(
+                "a model's predictions need no features. Give dataset.predicted or dataset.features"
+            )
+        return self
 
     @property
     def targets(self) -> list[str]:

@@ -12,11 +12,12 @@ from riskfit.errors import InputError
 from riskfit.experiment import parts
 from riskfit.experiment.folds import Folds
 from riskfit.experiment.settings import Settings
-from riskfit.models.calibrators import Trained, TrainingMean
+from riskfit.models.calibrators import TrainingMean
 from riskfit.models.certificate import Certificate
 from riskfit.models.fitted import Model
 from riskfit.models.predictor import Predictor, shape_of
 from riskfit.models.scorer import Scorer, encode
+from riskfit.models.trained import Trained
 from riskfit.training.learner import Learner, TrainingSet
 
 

@@ -55,6 +55,9 @@ def study(dataset: Dataset, settings: Settings) -> Study:
     with settings.trainer.running(), _recording() as curves, _each_warning_once() as warnings:
         for place, trained in enumerate(fit(dataset, [*folds, *refit], settings)):
             predictor = calibrator.calibrate(trained)
+            if len(held_back) and len(trained.parts) > 1:
+                why = "the tuning metrics come from a model that trained on other models' calibration rows"
+                predictor = replace(predictor, certificate=Certificate.void(risk, why))
             if place < len(folds):
                 rows = trained.fold.test[dataset.eligible[trained.fold.test]]
                 predictor, prediction = calibrator.test(predictor, trained, rows)
@@ -95,7 +98,12 @@ def study(dataset: Dataset, settings: Settings) -> Study:
 
 def _weakest(tests: Sequence[Tested], settings: Settings, predictor: Predictor) -> Certificate:
     weakest = Certificate.weakest([test.certificate for test in tests])
-    if settings.split.exchangeable or weakest.any_drift or weakest.bound is None:
+    if (
+        settings.split.exchangeable
+        or weakest.any_drift
+        or weakest.is_void
+        or not (weakest.bound or weakest.text)
+    ):
         return weakest
     return Certificate.void(predictor.risk, "this split tests on rows unlike those that calibrate")
 

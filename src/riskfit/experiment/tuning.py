@@ -13,8 +13,9 @@ from riskfit.experiment.task import Task
 from riskfit.metrics.evaluation import Tested
 from riskfit.metrics.figures import decision_figures
 from riskfit.metrics.intervals import IntervalEvaluation
-from riskfit.models.calibrators import Calibrator, Trained
+from riskfit.models.calibrators import Calibrator
 from riskfit.models.risks import Miscoverage
+from riskfit.models.trained import Trained
 from riskfit.training.learner import FEWEST_FAILING
 
 

@@ -2,9 +2,11 @@
 
 from riskfit import conformal
 from riskfit.component import unwrapped
+from riskfit.data.task import Columns
 from riskfit.experiment import parts
 from riskfit.experiment.settings import Settings
 from riskfit.models.networks import mlp
+from riskfit.models.risks import AmongSkipped
 from riskfit.training.network import NetworkLearner
 
 
@@ -15,6 +17,7 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     def unless(used: object, why: str, *keys: str) -> None:
         found.update({} if used else dict.fromkeys(keys, why))
 
+    risk = unwrapped(settings.risk).func if callable(settings.risk) else None
     numbers, objective = task.kind == "numbers", unwrapped(method.objective).func
     unless(
         numbers,
@@ -62,6 +65,25 @@ def unused_keys(settings: Settings) -> dict[str, str]:
         "dataset.unlabelled",
     )
 
+    unless(
+        not numbers,
+        "it is for sets of classes",
+        "method.per_class",
+        "method.groups",
+        "method.calibration_share",
+    )
+    unless(not isinstance(settings.dataset, Columns), "a table has one label a row", "labels")
+    unless(
+        risk is not AmongSkipped,
+        "risk=among_skipped has no largest score to fall back on",
+        "method.calibrator.lenient",
+    )
+    unless(
+        getattr(risk, "among_failing", True),
+        "this risk calibrates on a share of all rows",
+        "method.partition.reserve",
+    )
+
     options = unwrapped(method.network).keywords if unwrapped(method.network).func is mlp else {}
     unless(
         options.get("hidden") is None,
@@ -93,9 +115,18 @@ def unused_keys(settings: Settings) -> dict[str, str]:
         "method.calibration_share",
     )
     unless(
+        not getattr(settings.dataset, "training_rows", 0),
+        "this dataset has training rows of its own, so all others that are not tested calibrate",
+        "method.partition",
+        "method.calibration_share",
+    )
+    unless(learner.trains, "a given model is not trained", "method.target_floor", "method.preprocessing")
+    unless(
         not learner.raw,
         "this model takes its inputs as they are",
+        "method.guard",
         "method.preprocessing.compress",
+        "method.preprocessing.drop_constant",
         "method.preprocessing.select_below_p",
     )
     return found

@@ -14,13 +14,14 @@ from riskfit.conformal.scores import Score
 from riskfit.data.dataset import Dataset
 from riskfit.data.splits import Fold
 from riskfit.errors import InputError
-from riskfit.models.calibrators import Calibrator, Trained
+from riskfit.models.calibrators import Calibrator
 from riskfit.models.certificate import Certificate
 from riskfit.models.fitted import Link, Networks
 from riskfit.models.predictor import Predictor, as_network_inputs
 from riskfit.models.risks import FalseNegatives, Risk
 from riskfit.models.scorer import Scorer
 from riskfit.models.scores import Interval, Sets
+from riskfit.models.trained import Trained
 
 
 def calibrate(

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,7 @@ class CalibrationSet:
         score: Interval | Sets,
         risk: Risk,
         rng: np.random.Generator,
+        draws: Any = None,
     ) -> "CalibrationSet":
         """From the (members, outputs, rows) outputs on `rows`. The rows of one case are one entry, their worst."""
         if risk.of_skips:
@@ -56,7 +58,7 @@ class CalibrationSet:
                 targets,
             )
             return found[dataset.failing[found.rows]] if risk.among_failing else found
-        steps = score.steps(outputs, torch.from_numpy(dataset.targets[rows]), rng)
+        steps = score.steps(outputs, torch.from_numpy(dataset.targets[rows]), rng, draws)
         first, slots = _entries(dataset.cases[rows])
         sizes = (steps.shares * risk.loss(steps.targets))[first]
         return cls(
@@ -89,6 +91,13 @@ class CalibrationSet:
         """Whether each entry is one miss, so that the margin is an order statistic."""
         return self.sizes.shape[1] == 1 and bool((self.sizes == 1).all())
 
+    def once(self, rng: np.random.Generator) -> "CalibrationSet":
+        """One entry of each unit, drawn at random, for rules that need independent entries."""
+        if self.count == len(self):
+            return self
+        order = rng.permutation(len(self))
+        return self[np.sort(order[first_rows(self.units[order])])]
+
     def misses(self, risk: Risk, lenient: bool) -> int:
         """How many independent entries may lie above the margin; -1 if there are too few for any margin."""
         allowed = conformal.allowed_misses(self.count, risk.alpha, risk.confidence)
@@ -111,17 +120,22 @@ class CalibrationSet:
             return self._pooled()._by_rank(risk, lenient)
         once = self[first_rows(self.units)]
         misses = once.misses(risk, lenient)
-        if once.binary and misses >= 0:
+        if risk.binary and once.binary and misses >= 0:
             each = self._largest(conformal.allowed_misses(len(self), Fraction(misses + 1, len(once) + 1)))
         else:
             each = self._by_rank(risk, lenient)
         return once._by_rank(risk, lenient).maximum(each)
 
     def _by_rank(self, risk: Risk, lenient: bool) -> Tensor:
-        if self.binary or not len(self):
+        # The test under `confidence` follows from the kind of loss. Were it chosen by the losses that happen to
+        # calibrate, either of two tests could err.
+        binary = risk.binary and self.sizes.shape[1] == 1
+        if (self.binary and (binary or not risk.confidence)) or not len(self):
             return self._largest(replace(self, units=self.rows).misses(risk, lenient))
         each = [
-            conformal.step_threshold(positions, self.sizes, risk.alpha, confidence=risk.confidence)
+            conformal.step_threshold(
+                positions, self.sizes, risk.alpha, confidence=risk.confidence, binary=binary
+            )
             for positions in self.positions.flatten(0, 1)
         ]
         margins = torch.stack(each).view(self.positions.shape[:2])

@@ -8,6 +8,8 @@ from riskfit.conformal import Guarantee, allowed_misses
 from riskfit.conformal.levels import smallest_alpha
 from riskfit.models.risks import AmongFailing, Risk, in_hundred
 
+_NOTHING = "Nothing is guaranteed"
+
 
 class Certificate(Component):
     """`certified` means a proven bound of at most alpha on the share of failing rows that are skipped."""
@@ -32,7 +34,7 @@ class Certificate(Component):
 
     @classmethod
     def void(cls, risk: Risk, why: str) -> "Certificate":
-        return cls.stating(risk, f"Nothing is guaranteed: {why}.")
+        return cls.stating(risk, f"{_NOTHING}: {why}.")
 
     @classmethod
     def of_rank(cls, risk: Risk, count: int, misses: int) -> "Certificate":
@@ -65,7 +67,20 @@ class Certificate(Component):
 
     @staticmethod
     def weakest(certificates: Sequence["Certificate"]) -> "Certificate":
-        return max(certificates, key=lambda each: (not each.certified, each.bound or 1, -each.count))
+        """One that all of them bear out. The loosest bound need not come with the highest upper limit."""
+        worst = max(certificates, key=lambda each: (not each.certified, each.bound or 1, -each.count))
+        if worst.upper_limit is None:
+            return worst
+        widest = max(certificates, key=lambda each: each.upper_limit or 0)
+        own = widest.model_dump(include={"upper_limit", "count", "allowed_misses"})
+        return worst.model_copy(update=own if worst.certified else {"upper_limit": widest.upper_limit})
+
+    @property
+    def is_void(self) -> bool:
+        return self.text.startswith(_NOTHING)
+
+    def saying(self, more: str) -> "Certificate":
+        return self.model_copy(update={"text": f"{self.text} {more}".strip()})
 
     def statement(self, noun: str = "row") -> str:
         """The bound, if there is one, and what is lacking for a certificate."""

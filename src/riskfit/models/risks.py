@@ -55,6 +55,11 @@ class Risk(Component):
         return self.sign * (self.threshold - targets)
 
     @property
+    def binary(self) -> bool:
+        """Whether `loss` is known to be 0 or 1 for any target, which allows a sharper test under `confidence`."""
+        return type(self).loss in (Risk.loss, Miscoverage.loss)
+
+    @property
     def needed(self) -> int:
         """The fewest calibration rows that can certify alpha."""
         return failing_needed(self.alpha, self.confidence)

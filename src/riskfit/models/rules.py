@@ -42,11 +42,11 @@ class Weighted(Rule):
     positions: Tensor  # (members, sides, n, steps)
     sizes: Tensor  # (n, steps)
     weights: Tensor  # (n,)
-    slopes: Tensor  # of the log odds, in the flattened inputs
+    slopes: Tensor  # of the log odds, in the flattened inputs; and last, their intercept
 
     @staticmethod
     def weigh(inputs: Tensor, slopes: Tensor) -> Tensor:
-        return (inputs.flatten(1).double() @ slopes).clamp(-200, 200).exp()
+        return (inputs.flatten(1).double() @ slopes[:-1] + slopes[-1]).clamp(-200, 200).exp()
 
     def margins(
         self, outputs: Tensor, inputs: Tensor, score: Interval | Sets, risk: Risk, rng: np.random.Generator

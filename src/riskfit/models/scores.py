@@ -5,7 +5,7 @@ Outputs are (members, outputs, rows), and margins broadcast to (members, sides, 
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class Interval(Component):
         low, high, scale = self.ends(outputs)
         return (low - threshold if sign > 0 else threshold - high) / scale
 
-    def steps(self, outputs: Tensor, targets: Tensor, rng: np.random.Generator) -> Steps:
+    def steps(self, outputs: Tensor, targets: Tensor, rng: np.random.Generator, draws: Any = None) -> Steps:
         """For (rows,) targets, or (rows, M) repeated measurements with NaN for those not made."""
         targets = targets[:, None] if targets.ndim == 1 else targets
         made, targets = targets.isfinite(), targets.nan_to_num()
@@ -90,9 +90,13 @@ class Sets(Component):
         """(rows, K), from one member's (K, rows) outputs."""
         return self.score.of_classes(outputs.T, rng, calibrating=calibrating)
 
-    def steps(self, outputs: Tensor, targets: Tensor, rng: np.random.Generator) -> Steps:
-        """For (rows,) classes, or (rows, K) plausibilities or 0/1 labels."""
-        copies, classes, rows = outputs.shape
+    def steps(self, outputs: Tensor, targets: Tensor, rng: np.random.Generator, draws: Any = None) -> Steps:
+        """For (rows,) classes, or (rows, K) plausibilities or 0/1 labels.
+
+        `rng` draws labels, and `draws` randomise the score. They must be the predictor's own, which follow from a
+        row's inputs: rows with equal inputs then tie, in calibration as they do in prediction.
+        """
+        (copies, classes, rows), draws = outputs.shape, draws or rng
         if self.multilabel and (copies > 1 or self.per_class):
             raise InputError(
                 "Several labels a row calibrate neither by class nor over augmentations. Drop those."
@@ -103,17 +107,17 @@ class Sets(Component):
             isinstance(self.ambiguity, conformal.Exact) and copies == 1 and not self.per_class
         ):
             shares = targets / targets.sum(1, keepdim=True).clamp(min=1)
-            positions = self.of_classes(outputs[0], rng, calibrating=True)
+            positions = self.of_classes(outputs[0], draws, calibrating=True)
             return Steps(positions[None, None], shares, torch.arange(classes).expand(rows, -1))
         else:  # a class's rows must be whole ones, so calibration by class takes one label for all copies
-            draws = 1 if self.per_class else copies if copies > 1 else getattr(self.ambiguity, "draws", 1)
-            labels = self.ambiguity.labels(targets, draws, rng)
+            count = 1 if self.per_class else copies if copies > 1 else getattr(self.ambiguity, "draws", 1)
+            labels = self.ambiguity.labels(targets, count, rng)
         if copies == 1 and labels.shape[1] > 1:
-            positions = self.of_classes(outputs[0], rng, calibrating=True).gather(1, labels)
+            positions = self.of_classes(outputs[0], draws, calibrating=True).gather(1, labels)
         else:
             labels = labels.expand(rows, copies)
             pairs = zip(outputs, labels.T, strict=True)
-            positions = torch.stack([self.score.of_labels(copy.T, label, rng) for copy, label in pairs], 1)
+            positions = torch.stack([self.score.of_labels(copy.T, label, draws) for copy, label in pairs], 1)
         return Steps(positions[None, None], torch.full_like(positions, 1 / labels.shape[1]), labels)
 
     def sets(self, outputs: Tensor, margins: Tensor, rng: np.random.Generator) -> Tensor:

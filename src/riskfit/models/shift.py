@@ -15,12 +15,13 @@ from riskfit.data.features import Features
 from riskfit.data.splits import Fold, draw_share
 from riskfit.errors import InputError
 from riskfit.models.calibration_set import CalibrationSet
-from riskfit.models.calibrators import Calibrator, Trained
+from riskfit.models.calibrators import Calibrator
 from riskfit.models.certificate import Certificate
 from riskfit.models.predictor import Predictor
 from riskfit.models.risks import AmongSkipped
 from riskfit.models.rules import Fixed, Rule, Weighted, floored
 from riskfit.models.scores import Normalised, Sets
+from riskfit.models.trained import Trained
 from riskfit.tables import normal_name
 
 
@@ -91,10 +92,7 @@ class CovariateShift(Unsplit):
         from sklearn.linear_model import LogisticRegression
 
         dataset, scorer, fold = trained.dataset, trained.predictor.scorer, trained.fold
-        held, void = (
-            trained.held[trained.in_group(trained.held.rows, group)],
-            Certificate.void(trained.predictor.risk, ""),
-        )
+        held, void = trained.held_in(group), Certificate.void(trained.predictor.risk, "")
         past, new = (rows[trained.in_group(rows, group)] for rows in (fold.train, _test_rows(trained)))
         if not (len(held) and len(past) and len(new)):
             return Fixed.infinite(), void
@@ -105,7 +103,8 @@ class CovariateShift(Unsplit):
         spread[spread == 0] = math.inf
         model = LogisticRegression(C=1 / self.penalty, max_iter=1000)
         model.fit((inputs - inputs.mean(axis=0)) / spread, np.arange(len(inputs)) >= len(past))
-        slopes = torch.from_numpy(model.coef_[0] / spread)
+        raw = model.coef_[0] / spread
+        slopes = torch.from_numpy(np.append(raw, -raw @ inputs.mean(axis=0, dtype=float)))
         weights = Weighted.weigh(scorer.encode(dataset.inputs[held.rows]), slopes)
         return Weighted(held.positions, held.sizes, weights, slopes), void
 
@@ -125,12 +124,8 @@ class LabelShift(Unsplit):
                 "calibration=label_shift is for sets of classes. risk=among_failing already holds however often rows "
                 "fail; for other shifts use calibration=weighted."
             )
-        own, new = trained.in_group(trained.held.rows, group), _test_rows(trained)
-        held, new, classes = (
-            trained.held[own],
-            new[trained.in_group(new, group)],
-            len(trained.dataset.classes or ()),
-        )
+        held, new, classes = trained.held_in(group), _test_rows(trained), len(trained.dataset.classes or ())
+        new = new[trained.in_group(new, group)]
         if not (len(held) and len(new)):
             return Fixed.infinite(), Certificate.void(risk, "")
         drawn = conformal.draw_labels(held.sizes, 1, trained.rng)
@@ -152,9 +147,12 @@ class Adaptive(OneStep):
     gamma: PositiveFloat
     column: str | None  # that gives the time
 
+    def calibrate(self, trained: Trained) -> Predictor:
+        _test_rows(trained)
+        return super().calibrate(trained)
+
     def test(self, predictor: Predictor, trained: Trained, rows: np.ndarray) -> tuple[Predictor, Any]:
         dataset, risk, score = trained.dataset, predictor.risk, predictor.score
-        rows = rows if len(rows) else _test_rows(trained)
         outputs, draws = trained.outputs(rows), predictor.draws(dataset.inputs[rows])
         if isinstance(score, Sets):  # the very scores that decide the sets
             truth = torch.from_numpy(dataset.targets[rows])
@@ -173,9 +171,7 @@ class Adaptive(OneStep):
         for group in predictor.rules:
             own = order[trained.in_group(rows[order], group)]
             if len(own):
-                past = self.scores(trained, trained.held[trained.in_group(trained.held.rows, group)]).flatten(
-                    0, 1
-                )
+                past = self.scores(trained, trained.held_in(group)).flatten(0, 1)
                 each = [
                     conformal.adaptive_thresholds(known, later, risk.alpha, self.gamma, counted[own])
                     for known, later in zip(
@@ -185,12 +181,22 @@ class Adaptive(OneStep):
                 margins[..., own] = floored(torch.stack(each).view(*new.shape[:2], -1), risk)
                 rules[group] = Fixed(margins[..., own[-1]].clone())
                 updates.append(int(counted[own].sum()))
+        # A case is decided at once: its later rows may not see the result of its first.
+        _, first, case = np.unique(dataset.cases[rows], return_index=True, return_inverse=True)
+        margins = margins[..., first[case]]
         gap = conformal.adaptive_bound(risk.alpha, self.gamma, min(updates, default=0))
         text = (
             f"Under any drift, {risk.what} over the test rows is at most alpha + {min(gap, 1):.3f}, after "
             f"{min(updates, default=0):,} updates. The saved model keeps its latest margin, and guarantees nothing."
         )
-        adapted = replace(predictor, rules=rules, certificate=Certificate.stating(risk, text, any_drift=True))
+        certificate = Certificate.stating(risk, text, any_drift=True, count=min(updates, default=0))
+        if score.voids:
+            certificate = Certificate.void(risk, score.voids)
+        elif dataset.targets.ndim == 2 and not risk.of_skips:
+            certificate = certificate.saying(
+                "That counts one measurement or label of each row, drawn at random."
+            )
+        adapted = replace(predictor, rules=rules, certificate=certificate)
         return adapted, predictor.assess(dataset.inputs[rows], margins=margins)
 
 
