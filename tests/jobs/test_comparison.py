@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -86,15 +87,84 @@ def test_neither_a_typed_setting_nor_changed_data_hides_behind_the_method(add_ru
     assert labels(report()[1]) == ["method", "epochs", "data"]
 
 
-def test_a_grid_sorts_by_a_metric(add_run, report, riskfit):
+def test_a_grid_sorts_with_the_best_first(add_run, report, riskfit):
     for hidden, error in [(100, 2.0), (50, 3.0), (200, 1.0)]:
-        add_run({"validation_mse": error}, config={"method": {"network": {"hidden": hidden}}})
+        metrics = {"validation_mse": error, "tuning_mse": error, "tuning_specificity": error / 4}
+        add_run(metrics, config={"method": {"network": {"hidden": hidden}}})
 
-    assert report()[1].hidden.tolist() == [50, 100, 200]
-    done, table = report("--sort", "validation_mse")
+    done, table = report()
+    assert table.hidden.tolist() == [50, 100, 200]
+    assert "tuning_mse" in done.stdout and "validation_mse" not in done.stdout
+    assert report("--sort", "tuning_specificity")[1].hidden.tolist() == [50, 100, 200]
+    done, table = report("--sort", "validation_mse")  # of format 1
     assert table.hidden.tolist() == [200, 100, 50]
-    assert "validation_mse" in done.stdout
+    assert "validation_mse" in done.stdout and "loses its bound" in done.stdout
     assert "Choose from: sensitivity" in riskfit("report", "runs", "--sort", "mse").stderr
+
+
+def test_rounding_hides_neither_a_spread_nor_a_miss_and_lowers_no_bound(add_run, report):
+    for seed in (0, 1):  # the seeds agree, and their repeats do not
+        metrics = {
+            "sensitivity": 0.9996,
+            "sensitivity_sd": 0.0004,
+            "specificity": 0.83,
+            "specificity_sd": 0.06,
+        }
+        add_run(metrics | {"miss_bound": 0.10001, "width": 2.5e-9, "mse": 4_370_123.0}, config={"seed": seed})
+    text = " ".join(report()[0].stdout.split())
+    assert "0.9996 ± 0.0004 0.83 ± 0.06 0.101 yes" in text
+    assert "2.50e-9 ± 0 4,370,000 ± 0" in text
+
+
+def test_without_scores_a_difference_has_no_interval_and_the_report_says_so(add_run, report):
+    add_run({"specificity": 0.5})
+    add_run({"specificity": 0.75}, "second")
+    done, _ = report("--baseline", "first")
+    found = pd.read_csv("runs/differences.csv").set_index("metric")
+    assert found.difference["specificity"] == 0.25 and found.low.isna().all()
+    assert "second is not tested" in done.stdout and "format 1" in done.stdout
+
+
+def test_a_baseline_is_the_one_with_the_same_settings(add_run, report, riskfit):
+    for alpha in (0.1, 0.2):
+        add_run({"specificity": alpha}, config={"alpha": alpha})
+        add_run({"specificity": 2 * alpha}, "second", {"alpha": alpha})
+    report("--baseline", "first", "--x", "alpha")
+    found = pd.read_csv("runs/differences.csv").query("metric == 'specificity'")
+    assert list(found) == ["method", "alpha", "metric", "difference", "low", "high"]
+    assert found.difference.tolist() == found.alpha.tolist() == [0.1, 0.2]
+    assert Path("runs/figures/specificity-against-alpha.pdf").read_bytes().startswith(b"%PDF")
+
+    add_run(method="third", config={"alpha": 0.3})
+    for words, message in [
+        ("--baseline first", "--baseline first --baseline alpha=0.1"),
+        ("--baseline crc", "Choose from"),
+        ("--x nothing", "Choose from: method, alpha"),
+        ("--x training_size", "do not store"),
+        ("--y width", "needs --x"),
+    ]:
+        done = riskfit("report", "runs", *words.split())
+        assert done.returncode == 1 and message in done.stderr
+
+
+def test_the_files_are_written_although_the_reader_has_gone(add_run, riskfit, monkeypatch):
+    def gone(*_, **__):
+        raise BrokenPipeError
+
+    add_run()
+    monkeypatch.setattr("riskfit.cli.report.print", gone, raising=False)
+    assert riskfit("report", "runs").returncode == 141
+    assert all(Path(f"runs/comparison.{kind}").exists() for kind in ("html", "csv", "tex"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_the_latex_compiles_and_fits_whatever_the_labels(add_run, report):
+    for label in ("[x]", "*", r"3%_$\input{x}&#~^|", "通过率 α é ð", "two\n\nlines\a", "x" * 300, "x" * 301):
+        add_run(method=label)
+    report()
+    body = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{runs/comparison}"
+    done = subprocess.run(["pdflatex", "-halt-on-error", body + r"\end{document}"], capture_output=True)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout
 
 
 def test_simulated_data_is_called_so_in_every_format(add_run, report):
@@ -138,6 +208,7 @@ def test_runs_that_cannot_be_used_are_named_and_left_out(add_run, report):
     add_run(method="later", format=3)
     (add_run(method="cut") / "run.json").write_text('{"format": 1, "id"')
     (add_run(method="lost") / "metrics.json").unlink()
+    (add_run(method="empty") / "metrics.json").write_text("{}")
     done, table = report()
 
     assert table.method.tolist() == ["first"]
@@ -146,5 +217,7 @@ def test_runs_that_cannot_be_used_are_named_and_left_out(add_run, report):
         "2/run.json was written by a later",
         "3/run.json is damaged",
         "4/metrics.json",
+        "5/metrics.json",
     ):
         assert words in done.stderr
+    assert "its status is failed" in Path("runs/comparison.html").read_text(encoding="utf-8")

@@ -157,3 +157,15 @@ def test_every_rule_gives_its_own_metrics_when_each_row_is_drawn_once(words):
     expected = [found.metrics[name] for name in scores.metrics]
     assert scores.resampled(np.ones((400, 1)))[:, 0] == pytest.approx(expected)
     assert scores.changes.any() == (words != "method=base")
+
+
+def test_coverage_by_class_weighs_rows_by_plausibility():
+    chances = np.random.default_rng(6).dirichlet(np.ones(3), 300)
+    dataset = Dataset(
+        title="x", inputs=torch.tensor(chances), targets=chances, classes=list("abc"), given=True
+    )
+    found, _ = scored(dataset, compose_settings(["method=thr", "learner=given", "alpha=0.4"]))
+    table = found.evaluation.by_class
+    assert table["rows"].tolist() == pytest.approx(chances.sum(0))
+    for column, metric in [("coverage", "aggregated_coverage"), ("size", "size"), ("empty", "empty")]:
+        assert np.average(table[column], weights=table["rows"]) == pytest.approx(found.metrics[metric])

@@ -43,7 +43,7 @@ class Cutoff:
 
 @dataclass(frozen=True)
 class Scores:
-    """`scores.npz`: plain arrays, as docs/run-folder.md lists them. Rows go by their place in the dataset."""
+    """`scores.npz`: plain arrays, as docs/comparing.md lists them. Rows go by their place in the dataset."""
 
     data: np.ndarray  # () a digest of the targets: runs that share it share their rows
     own_rule: np.ndarray  # () whether the thresholds are the run's own rule, or stand in for it

@@ -130,16 +130,14 @@ def as_frame(pairs: list[Pair]) -> pd.DataFrame:
 def as_table(pairs: list[Pair], words: list[str]) -> Table:
     found = list(dict.fromkeys(name for pair in pairs for name in pair.differences))
     shown = [name for name in _SHOWN if name in found] or found
-    ambiguous = (
-        pair.row.value("aggregated_coverage") not in (None, pair.row.value("coverage")) for pair in pairs
-    )
-    if any(ambiguous) and "false_negatives" not in found:  # the kind that is promised
+    if any(pair.row.ambiguous for pair in pairs):
         shown = [f"aggregated_{name}" if name == "coverage" else name for name in shown]
     columns = {
         name: [f"{own}{'*' * own.clear}" if (own := pair.differences.get(name)) else "-" for pair in pairs]
         for name in shown
     }
     legend = "A difference has a paired 95% interval, with Holm's correction. * marks one that leaves out 0."
+    legend *= any(each.bounds for pair in pairs for each in pair.differences.values())
     rows, baselines = [pair.row for pair in pairs], [pair.baseline for pair in pairs]
     return Table.of(f"Differences from {' '.join(words)}", rows, columns, legend, baselines)
 

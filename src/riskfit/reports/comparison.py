@@ -90,6 +90,13 @@ class Row:
         value = self.value(metric)
         return self.samples[metric].bounds(value) if metric in self.samples and value is not None else None
 
+    @property
+    def ambiguous(self) -> bool:
+        """Whether its labels are plausibilities, so that the coverage that is promised is the aggregated one."""
+        return self.value("aggregated_coverage") not in (None, self.value("coverage")) and not self.has(
+            "false_negatives"
+        )
+
     def infinite(self, metric: str) -> bool:
         return metric == "width" and self.value(metric) is None and self.value("coverage") is not None
 
@@ -205,7 +212,7 @@ def _legend(cells: list[str]) -> str:
 
 
 def _table(title: str, rows: list[Row], metrics: list[str]) -> Table:
-    if all(row.value("aggregated_coverage") == row.value("coverage") for row in rows):
+    if not any(row.ambiguous for row in rows):
         metrics = [name for name in metrics if name != "aggregated_coverage"]
     columns = {
         name.removeprefix("retrospective_" * title.startswith("Retro")): _column(rows, name)

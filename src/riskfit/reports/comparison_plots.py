@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import cycle, product
+from itertools import compress, cycle, product
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,6 @@ from riskfit.reports.wording import listing, shortened
 TRAINING_SIZE = "training_size"
 _COLOURS, _MARKERS = [colormaps["tab10"](index) for index in range(10)], "os^DvP"
 _TRADES = [("sensitivity", "specificity"), ("coverage", "width"), ("aggregated_coverage", "size")]
-_ALONG = ["sensitivity", "specificity", "coverage", "width", "false_negatives", "size"]
 _BARS = "Bars are the table's: a 95% interval or, without one, a standard deviation."
 _MOST_NAMED = 20  # lines in a legend
 
@@ -63,7 +62,7 @@ def _legend(axes: Axes, entries: dict[str, Any]) -> None:
         axes.legend(entries.values(), [f" {name}" for name in entries])
 
 
-def _trade(rows: list[Row], x: str, y: str) -> Figure:
+def _trade(rows: list[Row], shown: list[bool], x: str, y: str) -> Figure:
     """Colour shows the first label that differs, shape the second, and filling a certified run."""
 
     def styles(keys: list[str], choices: Sequence[Any]) -> tuple[list[str], dict[str, Any]]:
@@ -76,7 +75,7 @@ def _trade(rows: list[Row], x: str, y: str) -> Figure:
     hollow = " Hollow points are not certified." * (x == "sensitivity")
     figure = Figure(f"{y} against {x}", f"One point for each row of the table. {_BARS}{hollow}")
     with _drawing(figure, rows, x, y) as axes:
-        for row, tint, shape in zip(rows, tinted, shaped, strict=True):
+        for row, tint, shape in compress(zip(rows, tinted, shaped, strict=True), shown):
             colour, point = colours.get(tint, GREY), np.array([row.value(x), row.value(y)])
             axes.errorbar(
                 *point,
@@ -87,21 +86,20 @@ def _trade(rows: list[Row], x: str, y: str) -> Figure:
                 markerfacecolor="none" if hollow and row.value("certified") is False else colour,
                 elinewidth=0.6,
             )
-        entries = {name: Line2D([], [], color=colour, lw=4) for name, colour in colours.items() if name}
-        _legend(
-            axes,
-            entries
-            | {name: Line2D([], [], color=GREY, marker=m, ls="") for name, m in markers.items() if name},
-        )
+        entries = {
+            name: Line2D([], [], color=colours[name], lw=4) for name in compress(tinted, shown) if colours
+        }
+        entries |= {name: Line2D([], [], color=GREY, marker=own, ls="") for name, own in markers.items()}
+        _legend(axes, {name: line for name, line in entries.items() if name})
     return figure
 
 
 def trades(rows: list[Row]) -> list[Figure]:
     """What is gained against what is guaranteed."""
     return [
-        _trade(points, x, y)
+        _trade(rows, shown, x, y)
         for x, y in _TRADES
-        if (points := [row for row in rows if row.value(x) is not None and row.value(y) is not None])
+        if any(shown := [row.value(x) is not None and row.value(y) is not None for row in rows])
     ]
 
 
@@ -186,7 +184,10 @@ def along(rows: list[Row], key: str, metric: str | None) -> list[Figure]:
             f"{key} does not differ among these runs. Choose from: {listing(varying(rows), 20) or 'none'}."
         )
     figures = []
-    for name in [metric] if metric else _ALONG:
+    promised = "aggregated_coverage" if any(row.ambiguous for row in rows) else "coverage"
+    for name in (
+        [metric] if metric else ["sensitivity", "specificity", promised, "width", "false_negatives", "size"]
+    ):
         if own := [(row, place) for row, place in placed if row.value(name) is not None]:
             figures.append(_along([row for row, _ in own], [place for _, place in own], key, name))
     if not figures:

@@ -1,5 +1,6 @@
 """Tables as LaTeX that compiles whatever the labels hold."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -28,7 +29,7 @@ def _escaped(text: str) -> str:
             rf"\ifdefined\Umathchar{{}}\char{ord(char)}{{}}\else{code}\fi{{}}" if char.isprintable() else code
         )
 
-    return "".join(map(one, text)).replace("--", "-{}-")
+    return re.sub(r"(?<![^ {}])-(?=\d)", "$-$", "".join(map(one, text))).replace("--", "-{}-")
 
 
 def _float(table: Table, start: int) -> str:

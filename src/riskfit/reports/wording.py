@@ -38,18 +38,24 @@ def between(low: float, high: float, places: int, sign: str = "") -> str:
 
 
 def shortened(labels: Sequence[str]) -> list[str]:
-    """On one line and, where they can still be told apart, without the long parts that they share."""
-    whole = [" ".join(label.split()) if not label.isprintable() else label for label in labels]
-    long = {label for label in whole if len(label) > _LONGEST}
-    shared = takewhile(lambda chars: len(set(chars)) == 1, zip(*long, strict=False))
-    start = max(len(list(shared)) - 6, 0) if len(long) > 1 else 0
+    """On one short line each. A long label keeps the part where it departs from the one most like it."""
+    whole = {label: "".join(char if char.isprintable() else " " for char in label) for label in labels}
+    order, short = sorted(whole), {}
+    for place, label in enumerate(order):
+        text = whole[label]
+        if len(text) > _LONGEST:
+            shared = max(
+                _shared(label, other) * (other != label) for other in order[max(place - 1, 0) : place + 2]
+            )
+            start = min(shared - 6, len(text) - _LONGEST + 1)
+            text = f"…{text[start:]}" if start > 1 else text
+        text = text if len(text) <= _LONGEST else f"{text[: _LONGEST - 13]}…{text[-12:]}"
+        short[label] = f"{text} ({place + 1})" if text in short.values() else text
+    return [short[label] for label in labels]
 
-    def cut(label: str) -> str:
-        label = "…" + label[min(start, len(label) - _LONGEST + 1) :] if start and label in long else label
-        return label if len(label) <= _LONGEST else f"{label[: _LONGEST - 13]}…{label[-12:]}"
 
-    short = [cut(label) for label in whole]
-    return short if len(set(short)) == len(set(whole)) else whole
+def _shared(one: str, other: str) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:
