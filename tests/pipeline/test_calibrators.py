@@ -348,3 +348,10 @@ def test_weights_do_not_depend_on_where_the_inputs_lie():
         for offset in (0, 1000)
     ]
     assert sizes[0] == pytest.approx(sizes[1]) and sizes[0] < 150
+
+
+def test_the_share_among_skipped_has_no_bound_where_an_id_joins_decisions():
+    scores, risk = np.linspace(0, 1, 200), AmongSkipped(alpha=0.2, confidence=0.8, threshold=0)
+    for ids, bound in ((np.arange(200), 0.2), (np.arange(200) // 2, None)):
+        found = calibrated(scores, scores - 0.5, risk, ids=ids.astype(str), id_column="id")
+        assert found.certificate.bound == bound

@@ -118,3 +118,10 @@ GIVEN = "dataset=table dataset.path=t.csv dataset.target=y dataset.predicted=p"
 def test_a_setting_that_would_change_nothing_is_refused(line):
     with pytest.raises(InputError, match=r"is not used|need no features"):
         compose_settings(line.split())
+
+
+def test_a_run_states_no_tighter_bound_than_its_refitted_model_has(run, frame):
+    """The folds calibrate on 15 or 16 failing rows, which prove 1/16, and the refitted model on 19."""
+    line = f"method=certified dataset.predicted=truth threshold={frame.y.nsmallest(20).max()} split.repeats=1"
+    found = run(frame, f"{line} refit=true")
+    assert found.metrics["miss_bound"] == found.predictor.certificate.miss_bound == 0.1

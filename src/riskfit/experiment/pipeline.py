@@ -97,7 +97,7 @@ def study(dataset: Dataset, settings: Settings) -> Study:
 
 
 def _weakest(tests: Sequence[Tested], settings: Settings, predictor: Predictor) -> Certificate:
-    weakest = Certificate.weakest([test.certificate for test in tests])
+    weakest = Certificate.weakest([*(test.certificate for test in tests), predictor.certificate])
     if (
         settings.split.exchangeable
         or weakest.any_drift

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from riskfit import conformal
-from riskfit.data.grouping import first_rows
+from riskfit.data.features import folded
+from riskfit.data.grouping import codes_of
 from riskfit.models.certificate import Certificate
 from riskfit.models.rules import Fixed, Rule
 from riskfit.models.scores import Sets
@@ -24,7 +25,9 @@ def among_skipped(trained: Trained, group: str) -> tuple[Rule, Certificate]:
     dataset, predictor, risk = trained.dataset, trained.predictor, trained.predictor.risk
     assert risk.confidence is not None
     rows, held = trained.fold.calibration, trained.held_in(group)
-    held = held[first_rows(held.units)]
+    ids = folded(dataset.ids[held.rows].astype(str).astype(object)) if dataset.id_column else held.rows[:0]
+    linked = len(ids) > 0 and codes_of(ids).max() + 1 < len(ids)
+    held = held.once(trained.rng)
     if len(held) < risk.needed:
         return Fixed.infinite(), Certificate.of_rank(risk, len(held), -1)
     never = (
@@ -45,7 +48,11 @@ def among_skipped(trained: Trained, group: str) -> tuple[Rule, Certificate]:
         margins = np.quantile(proposed[np.isfinite(proposed)], np.linspace(0, 1 - first, 200)).clip(min=0)
         margin = conformal.skipped_threshold(scores, failing, np.unique(margins), risk.alpha, risk.confidence)
     misses = conformal.allowed_misses(len(scores), risk.alpha, risk.confidence)
-    return Fixed(margin.view(1, 1).double()), Certificate.of_rank(risk, len(scores), misses)
+    certificate = Certificate.of_rank(risk, len(scores), misses)
+    if linked:
+        why = "rows that share an ID are skipped together, which changes the share. Name a unique dataset.id"
+        certificate = Certificate.void(risk, why)
+    return Fixed(margin.view(1, 1).double()), certificate
 
 
 def corrects_by_ecdf(trained: Trained) -> bool:

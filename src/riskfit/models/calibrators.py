@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -60,7 +61,8 @@ class Calibrator(Component):
         )
         found = {name: self.rule(trained, name) for name in names}
         certificate = found[""][1] if dataset.groups is None else self._by_group(trained, found)
-        if certificate.bound and not predictor.risk.of_skips and _shares_units(trained):
+        by_unit = not predictor.risk.of_skips or isinstance(predictor.risk, AmongSkipped)
+        if certificate.bound and by_unit and _shares_units(trained):
             certificate = certificate.saying("Rows that go together count as one, however many they are.")
         if isinstance(predictor.score, Sets) and certificate.bound and not corrects_by_ecdf(trained):
             certificate = _of_sets(certificate, predictor.score, dataset)
@@ -184,7 +186,7 @@ def warn_if_lenient(risk: Risk, count: int) -> None:
         )
 
 
-def _weakest(found: list[tuple[Rule, Certificate]], kinds: str) -> Certificate:
+def _weakest(found: Sequence[tuple[Rule, Certificate]], kinds: str) -> Certificate:
     """Of groups or classes. One with an infinite margin loses nothing, so it cannot be the weakest."""
     finite = [each for rule, each in found if not isinstance(rule, Fixed) or rule.values.isfinite().any()]
     weakest, few = Certificate.weakest(finite or [each for _, each in found]), len(found) - len(finite)

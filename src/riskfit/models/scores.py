@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from riskfit import conformal
 from riskfit.component import Component
 from riskfit.conformal.ambiguity import Ambiguity
 from riskfit.conformal.intervals import cqr_scores
@@ -101,24 +100,23 @@ class Sets(Component):
             raise InputError(
                 "Several labels a row calibrate neither by class nor over augmentations. Drop those."
             )
-        if targets.ndim == 1:
-            labels = targets[:, None]
-        elif self.multilabel or (
-            isinstance(self.ambiguity, conformal.Exact) and copies == 1 and not self.per_class
-        ):
-            shares = targets / targets.sum(1, keepdim=True).clamp(min=1)
-            positions = self.of_classes(outputs[0], draws, calibrating=True)
-            return Steps(positions[None, None], shares, torch.arange(classes).expand(rows, -1))
-        else:  # a class's rows must be whole ones, so calibration by class takes one label for all copies
-            count = 1 if self.per_class else copies if copies > 1 else getattr(self.ambiguity, "draws", 1)
-            labels = self.ambiguity.labels(targets, count, rng)
-        if copies == 1 and labels.shape[1] > 1:
+        shares: Tensor | None = None
+        if targets.ndim == 2 and copies == 1 and not self.per_class:
+            labels = torch.arange(classes).expand(rows, -1)
+            if self.multilabel:
+                shares = targets / targets.sum(1, keepdim=True).clamp(min=1)
+            else:  # given class numbers for scores, it tells which classes make the steps
+                labels, shares = self.ambiguity.steps(labels, targets, rng)
             positions = self.of_classes(outputs[0], draws, calibrating=True).gather(1, labels)
         else:
+            labels = targets[:, None]
+            if targets.ndim == 2:  # a class's rows must be whole ones, so by class all copies take one label
+                labels = self.ambiguity.labels(targets, 1 if self.per_class else copies, rng)
             labels = labels.expand(rows, copies)
             pairs = zip(outputs, labels.T, strict=True)
             positions = torch.stack([self.score.of_labels(copy.T, label, draws) for copy, label in pairs], 1)
-        return Steps(positions[None, None], torch.full_like(positions, 1 / labels.shape[1]), labels)
+        shares = torch.full_like(positions, 1 / labels.shape[1]) if shares is None else shares
+        return Steps(positions[None, None], shares, labels)
 
     def sets(self, outputs: Tensor, margins: Tensor, rng: np.random.Generator) -> Tensor:
         """(rows, K) booleans, from one member's (K, rows) outputs and margins that broadcast to them."""
