@@ -39,7 +39,8 @@ def cutoffs(
     """One for each group, and for each class, member or side that has a margin of its own."""
     if isinstance(calibrator, Uncalibrated):
         return []
-    found, held, risk = [], _held(trained), predictor.risk
+    found: list[Cutoff] = []
+    held, risk = _held(trained), predictor.risk
     for group, rule in predictor.rules.items():
         own, tested = held[trained.in_group(held.rows, group)], trained.in_group(rows, group)
         if not tested.any() or (isinstance(rule, Fixed) and rule.values.isinf().all()):
@@ -53,8 +54,9 @@ def cutoffs(
         if isinstance(predictor.score, Sets):
             found += _of_sets(trained, predictor, own, rows[tested], rule)
         else:
-            tested_for = isinstance(risk, AmongSkipped) and isinstance(rule, Fixed)
-            margins = rule.values.expand(own.positions.shape[:2]) if tested_for else own.margins(risk, True)
+            margins = own.margins(risk, True)
+            if isinstance(risk, AmongSkipped) and isinstance(rule, Fixed):  # the rank rule's is far from it
+                margins = rule.values.expand_as(margins)
             found += _of_intervals(trained, own, margins, rows[tested], prediction, tested)
     return found
 
@@ -190,10 +192,10 @@ def _of_intervals(
 
     setters, scales = np.zeros((2, len(first)), int), np.ones((members, len(first)))
     if members > 1 or isinstance(score, Normalised):
-        low, high, scale = score.ends(trained.outputs(rows[first]))
+        low, high, unit = score.ends(trained.outputs(rows[first]))
         moved = margins.clamp(min=0) if risk.of_skips else margins
-        ends = torch.stack([moved[:, :1, None] * scale - low, moved[:, -1:, None] * scale + high])
-        setters, scales = ends.argmax(1)[:, 0].numpy(), (scale * torch.ones_like(low))[:, 0].numpy()
+        ends = torch.stack([moved[:, :1, None] * unit - low, moved[:, -1:, None] * unit + high])
+        setters, scales = ends.argmax(1)[:, 0].numpy(), (unit * torch.ones_like(low))[:, 0].numpy()
     lower, upper = worst(prediction.lower[tested])[:, None], worst(prediction.upper[tested])[:, None]
     targets = dataset.targets[rows]
     targets = worst(targets)[:, None] if targets.ndim == 1 else targets[first]

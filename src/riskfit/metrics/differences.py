@@ -27,7 +27,8 @@ class Sample:
     @classmethod
     def of(cls, metric: str, runs: dict[int, tuple[Scores, dict[str, np.ndarray]]]) -> "Sample | None":
         """From each seed's scores and their `resample`. None if the metric is infinite, or counts no row."""
-        trials, tested, held = {}, set(), set()
+        trials: dict[tuple[int, int], float] = {}
+        tested, held = set(), set()
         for seed, (scores, draws) in runs.items():
             if metric not in draws:
                 return None

@@ -142,7 +142,8 @@ class IntervalEvaluation(Evaluation):
 
     def outcomes(self) -> pd.DataFrame:
         lines = self.tested
-        failing, skipped, found = lines["failing"], lines["skipped"].astype(float), {}
+        failing, skipped = lines["failing"], lines["skipped"].astype(float)
+        found: dict[str, pd.Series] = {}
         if self.risk.threshold is not None:
             found |= {"sensitivity": (1 - skipped).where(failing), "specificity": skipped.mask(failing)}
             found["reduction"] = skipped

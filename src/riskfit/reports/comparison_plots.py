@@ -78,7 +78,8 @@ def _trade(rows: list[Row], shown: list[bool], x: str, y: str) -> Figure:
         for row, tint, shape in compress(zip(rows, tinted, shaped, strict=True), shown):
             colour, point = colours.get(tint, GREY), np.array([row.value(x), row.value(y)])
             axes.errorbar(
-                *point,
+                point[0],
+                point[1],
                 xerr=_bar(row, x),
                 yerr=_bar(row, y),
                 marker=markers.get(shape, "o"),
@@ -161,7 +162,7 @@ def _along(rows: list[Row], places: list[str], key: str, metric: str) -> Figure:
                 capsize=2,
             )[0]
         if key == "alpha" and metric in ("sensitivity", "coverage", "aggregated_coverage"):
-            entries["1 − α"] = axes.plot(at.values(), [1 - x for x in at.values()], ":", color="black")[0]
+            entries["1 − α"] = axes.plot([*at.values()], [1 - x for x in at.values()], ":", color="black")[0]
         if not numeric:
             axes.set_xticks(
                 range(len(ticks)), shortened(ticks), rotation=30, ha="right", rotation_mode="anchor"
@@ -198,7 +199,7 @@ def along(rows: list[Row], key: str, metric: str | None) -> list[Figure]:
 def by_class(rows: list[Row], partnered: list[tuple[Row, Row]]) -> list[Figure]:
     """The change in set size by true class, as in Stutz et al. 2022. One figure for each baseline."""
 
-    def sizes(row: Row) -> np.ndarray | None:
+    def sizes(row: Row) -> Any:
         classes = {tuple(scores.classes) for scores in row.scores}
         return (
             np.mean([scores.class_size for scores in row.scores], 0)

@@ -90,7 +90,7 @@ def name_classes(axis: "Axis", names: Sequence[str]) -> None:
         return
     labels = [name if len(name) <= 20 else f"{name[:19]}…" for name in names]
     crowded = axis.axis_name == "x" and max(map(len, labels)) * len(labels) > 36  # type: ignore[attr-defined]
-    slant = {
+    slant: Any = {
         "rotation": 90 if len(names) > 15 else 45,
         "ha": "right",
         "va": "center",

@@ -40,7 +40,8 @@ def between(low: float, high: float, places: int, sign: str = "") -> str:
 def shortened(labels: Sequence[str]) -> list[str]:
     """On one short line each. A long label keeps the part where it departs from the one most like it."""
     whole = {label: "".join(char if char.isprintable() else " " for char in label) for label in labels}
-    order, short = sorted(whole), {}
+    order = sorted(whole)
+    short: dict[str, str] = {}
     for place, label in enumerate(order):
         text = whole[label]
         if len(text) > _LONGEST:
