@@ -4,3 +4,4 @@ defaults:
   - common
   - optional /preset/training: ${task}_intervals
   - optional /preset/network: ${task}_intervals_${network}
+  - optional /preset/method: ${task}_${method}
