@@ -20,8 +20,11 @@ Direction = Literal["maximize", "minimize"]
 
 METRIC = "optimized_metric"
 # What decides which rows tune, train, calibrate and test. The risk and its level set how many are reserved.
+# The calibrator counts too: under `training_mean` the networks learn from the calibration rows, so to choose
+# between such a job and another is to choose by those rows.
 ROWS = (
-    *("seed", "split", "tuning_share", "dataset", "method.partition", "calibration", "method.calibration"),
+    *("seed", "split", "tuning_share", "dataset", "method.partition", "method.calibration_share"),
+    *("calibration", "method.calibrator"),
     *("task", "threshold", "fails", "by", "risk", "alpha", "confidence", METRIC),
 )
 DIRECTIONS: dict[str, Direction] = {
