@@ -49,8 +49,9 @@ class Forest(Library):
         kind, rng = ExtraTreesClassifier if classes else ExtraTreesRegressor, np.random.default_rng([seed, 5])
         outputs = classes or targets[0].size
         size = min(len(inputs), max(1, self.rows_per_tree * 5 // max(outputs, 5)))
-        at_once = max(_ROWS_AT_ONCE // (size * outputs), self.threads or torch.get_num_threads())
-        options = {"n_jobs": self.threads or -1} | (self.model_extra or {})
+        threads = self.threads or torch.get_num_threads()  # in a sweep, this worker's share of the cores
+        at_once = max(_ROWS_AT_ONCE // (size * outputs), threads)
+        options = {"n_jobs": threads} | (self.model_extra or {})
         grown: list[list[np.ndarray]] = []
         splits = leaves = 0
         for start in range(0, self.n_estimators, at_once):
