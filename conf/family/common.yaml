@@ -42,7 +42,7 @@ method:
 
   # The rest is for networks.
   standardize: true  # losses see the target in standard deviations, and not in its own units
-  penalty: 2  # on the squared weights, beside the summed loss: a prior that more rows outweigh
+  penalty: 1  # on the squared weights, beside the summed loss: a prior that more rows outweigh
   rows_per_epoch: 4096  # an epoch over more rows visits a random sample of this size
   scheduler:
     _target_: riskfit.training.schedules.cosine  # or linear, constant, or one of PyTorch's

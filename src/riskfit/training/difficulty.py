@@ -32,10 +32,9 @@ class Difficulty(Learner):
     def fit(self, sets: Sequence[TrainingSet]) -> Iterator[Model]:
         learner = self.learner
         trees = Boosting(threads=1, rounds=100, learning_rate=0.05, num_leaves=8, min_data_in_leaf=30)
-        has_own = isinstance(learner, Auto) and learner.blends(sets[0])  # it holds rows out anyway
-        for data, (model, inputs, predicted, targets) in zip(
-            sets, learner.judged(sets) if has_own else self._judged(sets), strict=True
-        ):
+        # A blend holds rows out anyway.
+        judged = learner.judged if isinstance(learner, Auto) and learner.blends(sets[0]) else self._judged
+        for data, (model, inputs, predicted, targets) in zip(sets, judged(sets), strict=True):
             sizes = (predicted[0] - targets).abs().numpy()
             typical = float(sizes.mean()) or 1.0
             seen = torch.column_stack([inputs.flatten(1), predicted[0]]).numpy()

@@ -125,7 +125,7 @@ class Boosting(Library):
                 rows,
                 min(rounds or self.rounds, self.rounds),
                 held if stopping else None,
-                callbacks=stopping,
+                callbacks=[*stopping],
             )
         except lightgbm.basic.LightGBMError as error:
             raise InputError(f"LightGBM cannot train: {str(error).strip()} Check method.learner.") from error
