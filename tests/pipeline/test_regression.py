@@ -157,3 +157,10 @@ def test_each_value_of_a_text_column_counts_against_the_limit(run, frame):
     text = pd.DataFrame({f"kind {n}": [f"v{k}" for k in rng.integers(30, size=600)] for n in range(100)})
     with pytest.raises(InputError, match="counting each value"):
         run(frame.join(text), "method=cp")
+
+
+@pytest.mark.parametrize("column", ["patient_id", "Akte"])
+def test_a_second_identifier_is_no_category(run, frame, column):
+    people = {"visit_id": frame.index, column: [f"P{row % 80}" for row in frame.index]}
+    result = run(frame.assign(**people), "method=cp learner=boosting method.learner.rounds=2 split=pooled")
+    assert set(result.predictor.columns) == {"age", "b", "site", "truth"} and column in result.summary

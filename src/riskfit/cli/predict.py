@@ -25,10 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from riskfit.jobs.runs import MODEL, RECORD, RESULTS, SCORES
+
     folder = arguments.run_dir
+    kept = [*(folder / name for name in (*RESULTS, RECORD, SCORES)), *folder.glob("model/*")]
     check_output(
-        arguments.output,
-        [arguments.new, *folder.glob("*.json"), *folder.glob("model/*"), folder / "predictions.csv"],
+        arguments.output, [arguments.new, *kept, *(folder.glob("*") if folder.name == MODEL else ())]
     )
 
     from riskfit.data.array_files import read_array

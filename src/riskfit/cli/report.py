@@ -32,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from riskfit.files import staged, write_text
     from riskfit.jobs.compare import compare
     from riskfit.jobs.runs import find_runs
+    from riskfit.jobs.selection import rows_of
     from riskfit.reports import baseline, comparison, comparison_plots
     from riskfit.reports.latex import as_latex
     from riskfit.reports.page import render
@@ -40,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.y and not arguments.x:
         raise InputError("--y needs --x, the setting to plot it against. Add one, such as --x alpha.")
     left_out: list[str] = []
-    rows = comparison.ordered(compare(find_runs(arguments.folder), left_out, resampled=True), arguments.sort)
+    records = find_runs(arguments.folder)
+    rows = comparison.ordered(compare(records, left_out, resampled=True), arguments.sort)
     partnered = baseline.partners(rows, arguments.baseline) if arguments.baseline else []
     figures = comparison_plots.along(rows, arguments.x, arguments.y) if arguments.x else []
     figures += comparison_plots.trades(rows) + comparison_plots.by_class(rows, partnered)
@@ -49,8 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
     verdicts = baseline.verdicts(rows, pairs) if pairs else []
     if not pairs and sum(bool(row.scores) for row in rows) > 1:
         notes.append("To see what leads and what is noise, add --baseline METHOD.")
-    if arguments.sort and not arguments.sort.startswith("tuning_"):
-        notes.append("A setting that is chosen by this order loses its bound. Choose by a tuning_* metric.")
+    apart = len({repr(rows_of(record)) for record in records.values() if record.status == "finished"}) > 1
+    if arguments.sort and (apart or not arguments.sort.startswith("tuning_")):
+        notes.append(
+            "A setting that is chosen by this order loses its bound. Choose by a tuning_* metric, among runs that "
+            "share their seed and rows."
+        )
     tables = comparison.tables(rows, arguments.sort) + differences
 
     # The files come first, since the reader of the text, such as `head`, may not wait for its end.
@@ -64,6 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
     write_csv(pd.DataFrame(comparison.as_records(rows)), folder / "comparison.csv")
     if pairs:
         write_csv(baseline.as_frame(pairs), folder / "differences.csv")
+    else:  # an earlier report's would pass for this one's
+        (folder / "differences.csv").unlink(missing_ok=True)
     for figure in figures:
         for kind, content in figure.files.items():
             with staged(folder / "figures" / f"{figure.name}.{kind}") as scratch:

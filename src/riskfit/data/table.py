@@ -1,6 +1,7 @@
 """A user's table as a dataset, by column rules that assume nothing of its subject."""
 
 import logging
+import re
 import textwrap
 from collections import defaultdict
 from dataclasses import replace
@@ -13,7 +14,7 @@ from riskfit.data.features import Features, check_size, folded
 from riskfit.data.grouping import codes_of
 from riskfit.data.task import Columns, Reader
 from riskfit.errors import InputError
-from riskfit.tables import DAY_FIRST, Table, is_name_or_birth, read_table
+from riskfit.tables import DAY_FIRST, Table, is_name_or_birth, is_patient_id, read_table
 from riskfit.tables.names import words
 from riskfit.tables.table import line_list, listed
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _MOST_LEVELS = 100  # of a text column that is a category without being asked for
 _FEWEST_IDS = 30  # a column such as store_id with no more values than this is a category
+_FEWEST_ROWS = 20  # for each value, on average, of a category with more values than that
+_IDENTIFIER = "perhaps an identifier (dataset.group keeps its rows together, and dataset.keep uses it)"
 
 
 class TableDataset(Columns):
@@ -136,18 +139,20 @@ def _is_private(table: Table, name: str) -> bool:
 
 
 def _find_id(table: Table, taken: list[str]) -> str | None:
-    ids = (
-        name for name in table.columns if name not in taken and words(name).split()[-1:] in (["id"], ["uid"])
-    )
-    return next(
-        (name for name in ids if words(name) == "id" or len(set(table.text(name))) > _FEWEST_IDS), None
-    )
+    return next((name for name in table.columns if name not in taken and _is_named_id(table, name)), None)
+
+
+def _is_named_id(table: Table, name: str) -> bool:
+    named = words(name).split()[-1:] in (["id"], ["uid"])
+    return named and (words(name) == "id" or len(set(table.text(name))) > _FEWEST_IDS)
 
 
 def _why_not(table: Table, name: str) -> str | None:
     """Why a column is no feature by default."""
     if _is_private(table, name):
         return "people's names or birth dates"
+    if _is_named_id(table, name) or (is_patient_id(name) and not table.is_numeric(name)):
+        return _IDENTIFIER
     if table.is_numeric(name):
         counts_up = len(table) >= 20 and (np.diff(table.numbers(name, strict=False)) == 1).all()
         unnamed = words(name).split()[:1] in (["column"], ["unnamed"], ["index"], ["row"])
@@ -157,6 +162,10 @@ def _why_not(table: Table, name: str) -> str | None:
     levels = set(folded(table.text(name))) - {""}
     if len(levels) > min(_MOST_LEVELS, max(3, len(table) // 2)):
         return "text with too many different values"
+    # A model holds each value of a category, so one that may stand for a person needs to be asked for.
+    numbered = sum(bool(re.search(r"\d{5}", level)) for level in levels)
+    if 2 * numbered > len(levels) or _FEWEST_IDS < len(levels) > len(table) / _FEWEST_ROWS:
+        return _IDENTIFIER
     return None if levels else "empty"
 
 

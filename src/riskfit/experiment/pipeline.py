@@ -141,6 +141,6 @@ def _each_warning_once() -> Iterator[list[str]]:
         for source in sources:
             source.removeHandler(keep)
             source.propagate = True
-    warnings += seen
-    for warning in warnings:
-        log.warning("warning: %s", warning)
+        warnings += seen
+        for warning in warnings:
+            log.warning("warning: %s", warning)
