@@ -30,6 +30,7 @@ from riskfit.training.learner import TrainingSet
 FRESH = 20_000
 KINDS = ("precise", "rough", "noisy", "uneven", "two_modes", "counts")
 SIZES = {"small": 700, "large": 8000}  # training rows
+SEEDS = {"small": (0, 1), "large": (0,), "clinic": (0,)}
 
 
 def problem(kind: str, rows: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -115,9 +116,9 @@ def specificities(overrides: Sequence[str], size: str, seeds: Sequence[int]) -> 
             yield name, (predicted[~failing] > cutoff).mean()
 
 
-def scores(recipe: str, seeds: Sequence[int] = (0, 1)) -> pd.Series:
+def scores(recipe: str) -> pd.Series:
     sizes = ["clinic"] if "task=qa" in recipe else SIZES
-    found = pd.DataFrame(line for size in sizes for line in specificities(recipe.split(), size, seeds))
+    found = pd.DataFrame(line for size in sizes for line in specificities(recipe.split(), size, SEEDS[size]))
     means = found.groupby(0, sort=False)[1].mean()
     return pd.concat([means, pd.Series({"mean": means.mean()})])
 
