@@ -9,4 +9,6 @@ dataset: {path: concrete.csv, target: strength}
 threshold: 18
 fails: below
 split: {repeats: 5}
-method: {penalty: 10}  # squared error's best on simulated problems
+method:
+  penalty: 10  # squared error's best on simulated problems
+  partition: {share: 0.25, reserve: 59, alpha: null, confidence: null}  # a large reserve steadies the margin

@@ -9,4 +9,6 @@ dataset: {path: wine.csv, target: quality}
 threshold: 5
 fails: below
 split: {repeats: 3}
-method: {penalty: 10}  # squared error's best on simulated problems
+method:
+  penalty: 10  # squared error's best on simulated problems
+  partition: {share: 0.25, reserve: 59, alpha: null, confidence: null}  # a large reserve steadies the margin

@@ -192,7 +192,7 @@ def test_conftr_trains_through_the_pipeline(run, monkeypatch, overrides, reached
     [
         ("task=classification dataset.target=kind", "size", 0.8, 1.2),
         ("task=multilabel dataset.target=[has_0,has_1,has_2]", "size", 0.8, 1.4),
-        ("task=regression dataset.target=skewed risk=miscoverage", "width", 0, 3),
+        ("task=regression dataset.target=skewed risk=miscoverage method.partition.share=0.5", "width", 0, 3),
         ("task=regression dataset.target=skewed threshold=0", "specificity", 0.8, 1),
         (
             "task=regression dataset.target=skewed threshold=5 fails=above risk=severity",
