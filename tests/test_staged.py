@@ -81,6 +81,13 @@ def test_the_next_write_clears_what_a_killed_command_left(tmp_path):
     assert names(tmp_path) == [".riskfit-elsewhere", "b"]
 
 
+def test_a_file_that_is_held_for_a_moment(tmp_path, monkeypatch):
+    attempts = iter([failing(errno.EACCES), Path.replace])
+    monkeypatch.setattr(Path, "replace", lambda *paths: next(attempts)(*paths))
+    write_text(tmp_path / "list.csv", "new")
+    assert (tmp_path / "list.csv").read_bytes() == b"new"
+
+
 def test_a_file_that_is_open_in_excel(tmp_path, monkeypatch):
     path = tmp_path / "list.csv"
     path.write_bytes(b"old")

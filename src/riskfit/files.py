@@ -9,12 +9,14 @@ import shutil
 import socket
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from riskfit.errors import InputError
+
+T = TypeVar("T")
 
 SCRATCH_PREFIX = ".riskfit-"
 _HERE = f"{SCRATCH_PREFIX}{zlib.crc32(socket.gethostname().encode()):08x}-"  # this computer's scratch
@@ -42,6 +44,15 @@ class WriteError(InputError, OSError):
         return WriteError, (self.path, self.cause)
 
 
+def patiently(action: Callable[[], T]) -> T:
+    """Windows moves no file, nor its folder, for the moment in which a virus scanner or anything else reads it."""
+    for _ in range(20):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.05)
+    return action()
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write a file or folder at; it becomes `path` only if the block succeeds.
@@ -55,7 +66,7 @@ def staged(path: Path) -> Iterator[Path]:
         _remove_abandoned(real.parent)
         with _scratch_folder(real.parent) as scratch:
             yield scratch / real.name
-            _move(scratch / real.name, real)
+            patiently(lambda: _move(scratch / real.name, real))
     except OSError as error:
         raise WriteError(path, error.cause if isinstance(error, WriteError) else error) from error
 

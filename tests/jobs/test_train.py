@@ -128,6 +128,11 @@ def test_windows_paths_keep_their_backslashes(riskfit, tmp_path, path):
     assert targets == {path, f"{path}2"}
 
 
+def test_overrides_as_windows_command_prompt_passes_them(riskfit):
+    done = riskfit(*TRAIN, r"'dataset.target=D:\runs\${seed}'", "seed=3")
+    assert r"on D:\runs/3 from" in done.stdout
+
+
 def test_a_model_that_no_run_saved_is_never_replaced(riskfit, tmp_path):
     for skill in (0.1, 0.2):
         assert riskfit(*TRAIN, f"method.skill={skill}", "hydra.run.dir=twice").returncode == 0

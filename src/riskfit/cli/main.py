@@ -3,10 +3,12 @@
 import argparse
 import atexit
 import gc
+import glob
 import importlib
 import io
 import logging
 import sys
+from pathlib import Path
 
 from riskfit.errors import InputError
 
@@ -28,6 +30,14 @@ COMMANDS = {
 }
 
 
+def _expand_patterns(arguments: argparse.Namespace) -> None:
+    """Windows' shells leave `*.dcm` to the program. No file's name there holds * or ?, but it may hold [."""
+    for name, value in vars(arguments).items():
+        if isinstance(value, list) and all(isinstance(item, Path) for item in value):
+            found = {path: sorted(glob.glob(str(path).replace("[", "[[]"))) for path in value}  # noqa: PTH207
+            setattr(arguments, name, [Path(each) for path in value for each in found[path] or [path]])
+
+
 def _dispatch(words: list[str]) -> int:
     if words[:1] == ["train"]:  # Hydra parses its own flags
         from riskfit.cli import train
@@ -42,6 +52,8 @@ def _dispatch(words: list[str]) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
+    if sys.platform == "win32":
+        _expand_patterns(arguments)
     return arguments.run(arguments)
 
 

@@ -76,7 +76,11 @@ def _spell_out(match: re.Match[str]) -> str:
 
 def repair(word: str, multirun: bool) -> str:
     """Add the quotes that Hydra needs wherever the meaning is plain, or else say what to type."""
+    if len(word) > 1 and word[0] == word[-1] == "'":  # Windows' Command Prompt leaves single quotes in
+        word = word[1:-1]
     key, equals, value = word.partition("=")
+    if _WINDOWS_PATH.search(value):  # as in D:\runs\${seed}, where the backslash is no escape
+        value = value.replace("\\${", "/${")
     if value.startswith(("~/", f"~{os.sep}")):  # a shell leaves this alone after a key with a dot
         return f"{key}={_quote(str(Path(value).expanduser()))}"
     # Commas are text in a file's name, and in a setting that no sweep can vary.
