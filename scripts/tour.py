@@ -8,7 +8,6 @@ FOLDER takes the files, and may be on another drive or a share. Named steps use 
 import csv
 import http.client
 import json
-import signal
 import subprocess
 import sys
 import sysconfig
@@ -141,15 +140,24 @@ def answers(port: int | None) -> bool:
             return False
 
 
+@contextmanager
+def ended_afterwards(process: subprocess.Popen) -> Iterator[None]:
+    if WINDOWS:  # where Ctrl-C needs a console, so all that it starts is ended at once
+        import win32job
+
+        job = win32job.CreateJobObject(None, "")
+        win32job.AssignProcessToJobObject(job, int(process._handle))
+    try:
+        yield
+    finally:
+        win32job.TerminateJobObject(job, 1) if WINDOWS else process.terminate()
+
+
 def ui(here: Path) -> None:
-    flags = subprocess.CREATE_NEW_PROCESS_GROUP if WINDOWS else 0
     command = [RISKFIT, "ui", "--uri", here / "mlflow.db"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, creationflags=flags) as server:
-        try:
-            port = urlsplit(server.stdout.readline()).port
-            assert port and answers(port)
-        finally:
-            server.send_signal(signal.CTRL_BREAK_EVENT if WINDOWS else signal.SIGINT)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server, ended_afterwards(server):
+        port = urlsplit(server.stdout.readline()).port
+        assert port and answers(port)
     assert not answers(port)
 
 

@@ -6,12 +6,13 @@ import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from riskfit.cli.main import _expand_patterns
+from riskfit.tracking.store import artifact_uri
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -50,3 +51,9 @@ def test_patterns_are_expanded_as_a_posix_shell_would(tmp_path):
     _expand_patterns(arguments)
     assert [path.name for path in arguments.plans] == ["a.dcm", "b.dcm", "*.xls", "[new]"]
     assert arguments.where == ["site=*"]
+
+
+def test_the_artifacts_address_names_no_host_which_mlflow_would_refuse():
+    assert artifact_uri(PureWindowsPath(r"\\server\share\a b.db")) == "file:////server/share/a%20b-artifacts"
+    assert artifact_uri(PureWindowsPath(r"D:\QA\ł.db")) == "file:///D:/QA/%C5%82-artifacts"
+    assert artifact_uri(PurePosixPath("/qa/#1.db")) == "file:///qa/%231-artifacts"

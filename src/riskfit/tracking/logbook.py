@@ -118,7 +118,7 @@ class Logbook:
                 )
         client = MlflowClient(store.sqlite_uri(database))
         # MLflow keeps the artifacts' absolute path. Correct it if the store was moved or copied with them.
-        here = store.artifact_root(database).as_uri()
+        here = store.artifact_uri(database)
         for old in {each.artifact_location for each in client.search_experiments(ViewType.ALL)}:
             if old != here and old.startswith("file:") and old.endswith(here[here.rindex("/") :]):
                 private.relocate(database, old, here)
@@ -146,7 +146,7 @@ class Logbook:
 
     def _open_experiment(self, name: str) -> str:
         if self.client.get_experiment_by_name(name) is None:
-            artifacts = store.artifact_root(self.database).as_uri() if self.database else None
+            artifacts = store.artifact_uri(self.database) if self.database else None
             try:
                 self.client.create_experiment(name, artifacts)
             except MlflowException as error:

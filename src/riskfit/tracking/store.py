@@ -35,12 +35,18 @@ class Tracking(Component):
         return None if is_server else Path(path).expanduser().resolve()
 
 
+def _quoted(path: str) -> str:
+    return quote(path, safe="/:", errors="surrogateescape")
+
+
 def sqlite_uri(database: PurePath) -> str:
-    return f"sqlite:///{quote(database.as_posix(), safe='/:', errors='surrogateescape')}"
+    return f"sqlite:///{_quoted(database.as_posix())}"
 
 
-def artifact_root(database: Path) -> Path:
-    return database.with_name(f"{database.stem}-artifacts")
+def artifact_uri(database: PurePath) -> str:
+    """The folder beside the file. On a share, as a mapped drive is, MLflow refuses the usual file://server/."""
+    folder = database.with_name(f"{database.stem}-artifacts").as_posix()
+    return f"file://{'/' * (folder[0] != '/')}{_quoted(folder)}"
 
 
 def lock(database: Path) -> FileLock:
