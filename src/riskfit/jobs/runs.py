@@ -7,16 +7,16 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
 from riskfit.errors import InputError
-from riskfit.files import write_json, write_text
+from riskfit.files import patiently, write_json, write_text
 from riskfit.progress import listening
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ RESULTS = (METRICS, CURVES, PREDICTIONS, REPORT, SUMMARY)
 SCORES = "scores.npz"  # not in format 1, and a pipeline need not give any
 MODEL, CHECKPOINTS, LIVE_CURVES = "model", "checkpoints", "curves.jsonl"
 
-T = TypeVar("T")
 Status = Literal["queued", "running", "finished", "failed", "stopped"]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
@@ -83,7 +82,7 @@ class Record(BaseModel):
         return self.status in ("finished", "failed", "stopped")
 
     def write(self, folder: Path) -> None:
-        _patiently(lambda: write_json(folder / RECORD, self.model_dump(mode="json")))
+        write_json(folder / RECORD, self.model_dump(mode="json"))
 
 
 class Follower:
@@ -94,15 +93,6 @@ class Follower:
 
     def sweep(self, sweep: Sweep, status: Status) -> None:
         """The sweep has started or ended."""
-
-
-def _patiently(action: Callable[[], T]) -> T:
-    """Windows refuses to replace a file for the moment in which another process reads it."""
-    for _ in range(20):
-        with suppress(PermissionError):
-            return action()
-        time.sleep(0.05)
-    return action()
 
 
 def sweep_status(records: list[Record], search: bool) -> Status:
@@ -120,7 +110,7 @@ def new_id() -> str:
 def read_record(folder: Path) -> Record:
     path = folder / RECORD
     try:
-        values = json.loads(_patiently(path.read_bytes))
+        values = json.loads(patiently(path.read_bytes))
         if values["format"] <= FORMAT:
             return Record(**values)
     except (ValueError, TypeError, KeyError) as error:
@@ -206,7 +196,7 @@ def remove(folder: Path, *names: str) -> None:
         if path.is_dir():
             shutil.rmtree(path)
         else:
-            _patiently(partial(path.unlink, missing_ok=True))
+            patiently(partial(path.unlink, missing_ok=True))
 
 
 def write_results(folder: Path, result: "Result") -> Model | None:
