@@ -249,3 +249,14 @@ def test_a_training_report_names_its_method_and_describes_only_a_guarantee_that_
     assert f"{method}, seed 0" in page and "signature</th>" not in page
     assert ("guarantee assumes" in page, "Savings against" in page) == (bounded, bounded)
     assert ("(coverage)" in page, "By machine" in page) == (method != "base", method == "cp")
+
+
+def test_a_plan_with_no_machine_is_measured_though_the_log_had_such_plans(fit, triage):
+    frame = plans(400)
+    frame.loc[::4, "machine"] = ""
+    assert "(none, or several) 100" in fit(frame)[1]
+    assert triage("model", frame).decision.eq("skip").groupby(frame.machine).any().tolist() == [
+        False,
+        True,
+        True,
+    ]

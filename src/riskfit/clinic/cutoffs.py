@@ -60,8 +60,8 @@ class Reserve(ReserveFailing):
             "lowest": rows[np.isin(dataset.cases[rows], dataset.cases[worst])],
         }
         divided = holding_out(dataset, divided, np.unique(np.concatenate(list(draws.values()))))
-        spare = np.setdiff1d(divided.calibration, draws["pooled"])
-        return Reserved(**vars(divided) | {"spare": spare}, draws=draws, plans=_count(dataset, rows))
+        divided = replace(divided, spare=np.setdiff1d(divided.calibration, draws["pooled"]))
+        return Reserved(**vars(divided), draws=draws, plans=_count(dataset, rows))
 
 
 class Calibrated(Certificate):

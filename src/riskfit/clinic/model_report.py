@@ -61,7 +61,8 @@ class ModelReport(TriageReport):
         """The bounds, or else what is lacking and what other options would save."""
         model = self.model
         if not model.shortfall:
-            return [self._promise(), self._misses_a_year(), self._action_limit(), self._machines()]
+            said = [self._promise(), self._misses_a_year(), self._action_limit(), self._machines()]
+            return list(filter(None, said))
         routes = other_routes(self.cohort, self.settings, model.bounds.policy, self.machines)
         return [
             f"It {model.shortfall}." if model.bounds.policy.rate else model.certificate.statement("plan"),
@@ -85,8 +86,10 @@ class ModelReport(TriageReport):
         return text + f"It may still miss most failing plans: it {certificate.shortfall('plan')}."
 
     def _misses_a_year(self) -> str:
-        plans, overall = self.plans, _bound(self.model.bounds.all_plans)
-        most = overall or (self.model.certificate.miss_bound or 1) * plans["failing"].mean()
+        plans, among_failing = self.plans, self.model.certificate.miss_bound
+        most = _bound(self.model.bounds.all_plans) or 1
+        if among_failing and self.model.certificate.certified:
+            most = min(most, among_failing * plans["failing"].mean())
         yearly, missed = self._plans_a_year(), (plans["failing"] & plans["skipped"]).mean()
         count, noun = yearly or 1000, self.cohort.noun
         size = f"At {yearly:,.0f} {noun}s a year" if yearly else f"For each 1,000 {noun}s a year"
@@ -127,13 +130,12 @@ class ModelReport(TriageReport):
                 else "the table names none (see --machine)"
             )
             return f"The bound is pooled over all machines, as {why}. One machine's share of misses may be far higher."
-        text = "Each machine has its own cut-off, and a bound that rests on its own failing plans."
-        if bounds.small_machines:
-            text += (
-                f" One with under {LEAST_MEASURED} measured plans skips nothing. If the machines are matched, "
-                "--pool-machines lifts both rules."
-            )
-        return text
+        if not bounds.small_machines:
+            return ""
+        return (
+            f"A machine with under {LEAST_MEASURED} measured plans skips nothing. If the machines are matched, "
+            "--pool-machines gives them all one cut-off."
+        )
 
     @cached_property
     def by_machine(self) -> pd.DataFrame | None:

@@ -94,7 +94,7 @@ class TriageReport:
             repeats=plans["repeat"].nunique(),
             scores=report_plots.scores(plans, cohort.threshold, values["cutoffs"]),
             tradeoff=report_plots.tradeoff(self.tradeoff, predictor.risk.alpha)
-            if len(self.tradeoff) > 1
+            if len(self.tradeoff) and self.tradeoff["miss_bound"].nunique() > 1
             else None,
             severity=breakdowns.severity(plans, cohort.threshold, values["action_limit"]),
             worst_missed=breakdowns.worst_missed(plans),

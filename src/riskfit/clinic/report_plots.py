@@ -57,7 +57,7 @@ def over_time(timeline: Timeline, threshold: float) -> str:
 
 def tradeoff(curve: pd.DataFrame, alpha: float) -> str:
     with plot() as drawing:
-        axes, steps = drawing.axes, curve.drop_duplicates("miss_bound")
+        axes, steps = drawing.axes, curve.drop_duplicates(["miss_bound", "saved"])
         axes.plot(steps["miss_bound"], steps["saved"], "o-", color=BLUE, markersize=4, label="expected")
         axes.plot(steps["upper_limit"], steps["saved"], ".--", color=ORANGE, label="95% upper limit")
         axes.axvline(alpha, color=GREY, linewidth=1, label=f"alpha = {alpha:g}")
@@ -69,6 +69,11 @@ def tradeoff(curve: pd.DataFrame, alpha: float) -> str:
     return drawing.uri
 
 
+def _shortened(name: str) -> str:
+    """Long names of one family often differ only at the end."""
+    return name if len(name) <= 28 else f"{name[:14]}…{name[-13:]}"
+
+
 def drivers(features: pd.DataFrame) -> str:
     kinds = {-1: ("higher is riskier", ORANGE), 1: ("lower is riskier", BLUE), 0: ("a category", GREY)}
     with plot(height=1.2 + 0.24 * len(features)) as drawing:
@@ -76,8 +81,8 @@ def drivers(features: pd.DataFrame) -> str:
         for sign, (label, colour) in kinds.items():
             if (chosen := np.sign(features["slope"]) == sign).any():
                 axes.barh(places[chosen], features["size"][chosen], color=colour, label=label)
-        axes.set_yticks(places, [name if len(name) <= 45 else f"{name[:44]}…" for name in features.index])
+        axes.set_yticks(places, [_shortened(name) for name in features.index])
         axes.invert_yaxis()
-        axes.set_xlabel("typical effect on the score (points)")
+        axes.set_xlabel("typical effect (points)")
         _legend(axes)
     return drawing.uri
