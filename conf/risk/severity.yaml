@@ -1,2 +1,2 @@
 _target_: riskfit.models.risks.Severity
-scale: 5  # a miss this far past the threshold counts in full, in the target's units
+scale: null  # a miss this far past the threshold counts in full; null: the target's standard deviation

@@ -164,3 +164,49 @@ def test_a_second_identifier_is_no_category(run, frame, column):
     people = {"visit_id": frame.index, column: [f"P{row % 80}" for row in frame.index]}
     result = run(frame.assign(**people), "method=cp learner=boosting method.learner.rounds=2 split=pooled")
     assert set(result.predictor.columns) == {"age", "b", "site", "truth"} and column in result.summary
+
+
+def test_codes_that_differ_only_in_case_stay_apart_and_slips_do_not(run, frame, caplog):
+    frame = frame.assign(
+        geno=np.resize(["AA", "Aa", "aa"], 600), site=frame.site.mask(frame.b == 0, frame.site.str.upper())
+    )
+    predictor = run(
+        frame, "method=cp by=geno learner=boosting method.learner.rounds=2 split=pooled"
+    ).predictor
+    assert predictor.scorer.encoder.levels == {"site": ["north", "south"], "geno": ["AA", "Aa", "aa"]}
+    found = predictor.predict(frame[:4].assign(geno=["AA", "Aa", "aa", "aA"]))
+    assert (
+        np.isinf(found.upper).tolist() == [False, False, False, True]
+        and "never saw (1 of 4 rows)" in caplog.text
+    )
+
+
+def test_a_saved_model_claims_no_more_than_its_run(run, frame):
+    result = run(frame, "method=certified threshold=1.5 dataset.predicted=truth split=time")
+    assert (
+        not result.predictor.certificate.certified
+        and "Nothing is guaranteed" in result.predictor.certificate.statement()
+    )
+
+
+def test_severity_follows_the_targets_scale_by_default(run, frame):
+    line = "method=certified risk=severity dataset.predicted=truth split=pooled"
+    plain, small = (
+        run(frame, f"{line} threshold=1.5"),
+        run(frame[["truth", "y"]] / 1000, f"{line} threshold=0.0015"),
+    )
+    assert (
+        plain.metrics["mean_loss"] == pytest.approx(small.metrics["mean_loss"])
+        and "scale of 0.001" in small.summary
+    )
+
+
+def test_rows_of_one_plan_are_skipped_whole():
+    from clinics import QUICK, cohort_of, fit_on, plans, settings_for
+
+    rows = plans(600).assign(id=[f"P{row // 2}" for row in range(600)], beam=np.arange(600) % 2)
+    (fitted,) = fit_on(cohort_of(rows), [np.arange(600)], settings_for(*QUICK))
+    alone, whole = (
+        fitted.predictor.predict(each).decision == "skip" for each in (rows.assign(id=rows.index), rows)
+    )
+    assert whole.tolist() == alone.groupby(rows.id).transform("all").tolist() != alone.tolist()

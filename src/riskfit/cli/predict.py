@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from riskfit.cli.encoding import add_encoding
+from riskfit.errors import InputError
 from riskfit.files import check_output
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from riskfit.jobs.runs import MODEL, RECORD, RESULTS, SCORES
 
+    if arguments.output and arguments.output.suffix.lower() in (".xlsx", ".xls", ".ods", ".html"):
+        raise InputError(f"riskfit predict writes CSV. Give -o {arguments.output.with_suffix('.csv')}.")
     folder = arguments.run_dir
     kept = [*(folder / name for name in (*RESULTS, RECORD, SCORES)), *folder.glob("model/*")]
     check_output(

@@ -74,6 +74,7 @@ class Cohort(Dataset):
         runs = np.cumsum(~may_continue(plan_ids(table, column))) if column else plans
         shown = roles.group if roles.group and not is_personal(roles.group) else roles.id
         ids = row_ids(table, shown, plans)
+        cases = plans if roles.group else case_codes(table, roles, plans, day_first)
         return cls(
             title=table.path.name,
             table=table,
@@ -84,7 +85,8 @@ class Cohort(Dataset):
             excess=threshold - measured[kept],
             ids=ids,
             plans=plans,
-            cases=plans if roles.group else case_codes(table, roles, plans, day_first),
+            cases=cases,
+            case_column=roles.group or roles.id if cases.max() + 1 < len(cases) else None,
             units=linked(*codings, runs, runs if given else digests),
             eligible=lowest(np.broadcast_to(unbiased, kept.shape)[kept], plans),
             withheld=np.broadcast_to(always_measured, kept.shape)[kept],

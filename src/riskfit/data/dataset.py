@@ -65,6 +65,8 @@ class Dataset:
     given: bool = False
     table: Table | None = None
     id_column: str | None = None
+    case_column: str | None = None  # says which rows are one case, where some have several
+    exact: Sequence[str] = ()  # text columns in which letter case counts
     date_column: str | None = None
     day_first: bool | None = None
     notes: str = ""  # what a reader should know of how the data was read

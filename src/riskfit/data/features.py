@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 
 from riskfit.errors import InputError
 from riskfit.tables import Table
+from riskfit.tables.table import FLAGS
 
 MAX_ROWS, MAX_INPUTS = 500_000, 1_000
 
@@ -16,6 +18,18 @@ def folded(cells: np.ndarray) -> np.ndarray:
     """Text in the form in which it is compared: "Linac  A" is "linac a"."""
     codes, distinct = pd.factorize(cells)
     return np.array([" ".join(cell.casefold().split()) for cell in distinct], dtype=object)[codes]
+
+
+def case_matters(cells: np.ndarray) -> bool:
+    """Whether a column holds short codes, such as AA and Aa, that are each too common to be slips of the hand."""
+    counts = pd.Series(cells).value_counts()
+    codes = [cell.casefold() for cell in counts.index[counts >= 5] if len(cell) <= 3]
+    return any(codes.count(code) > 1 and code not in FLAGS.keys() - set(ascii_lowercase) for code in codes)
+
+
+def compared(table: Table, name: str, exact: Sequence[str]) -> np.ndarray:
+    """A column's text, folded unless it is among the `exact` ones."""
+    return table.text(name) if name in exact else folded(table.text(name))
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,12 @@ class Features:
 
     @classmethod
     def read(
-        cls, table: Table, numeric: Sequence[str], categorical: Sequence[str], strict: bool
+        cls,
+        table: Table,
+        numeric: Sequence[str],
+        categorical: Sequence[str],
+        strict: bool,
+        exact: Sequence[str] = (),
     ) -> "Features":
         """Unless `strict`, an unreadable number counts as missing."""
         numbers = np.empty((len(table), len(numeric)), order="F")
@@ -35,7 +54,7 @@ class Features:
         for column, name in enumerate(numeric):
             numbers[:, column] = table.numbers(name, strict)
         for column, name in enumerate(categorical):
-            categories[:, column] = folded(table.text(name))
+            categories[:, column] = compared(table, name, exact)
         return cls(list(numeric), list(categorical), numbers, categories)
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from riskfit.data.dataset import UNLABELLED, Dataset
-from riskfit.data.features import Features, check_size, folded
+from riskfit.data.features import Features, case_matters, check_size, folded
 from riskfit.data.grouping import codes_of
 from riskfit.data.task import Columns, Reader
 from riskfit.errors import InputError
@@ -42,7 +42,7 @@ def numbers_of(table: Table, columns: Columns) -> Dataset:
 
 
 def classes_of(table: Table, columns: Columns) -> Dataset:
-    """A column of class names or numbers. Case does not count, and 1.0 is 1."""
+    """A column of class names or numbers. 1.0 is 1."""
     if len(columns.targets) > 1:
         raise InputError("Classes are one column. Name one as dataset.target, or use task=multilabel.")
     (target,) = columns.targets
@@ -51,7 +51,7 @@ def classes_of(table: Table, columns: Columns) -> Dataset:
         table = table.take(_with_target(table, columns, filled))
     cells, numbers = table.text(target), table.numbers(target, strict=False)
     filled = cells != ""
-    keys = numbers if np.isfinite(numbers[filled]).all() else folded(cells)
+    keys = numbers if np.isfinite(numbers[filled]).all() else cells if case_matters(cells) else folded(cells)
     _, first, codes = np.unique(keys[filled], return_index=True, return_inverse=True)
     if 2 * len(first) > len(codes) or (len(first) > 20 and (numbers % 1 > 0).any()):
         raise InputError(
@@ -115,7 +115,8 @@ def _dataset(
     numeric = [name for name in chosen if columns.predicted or table.is_numeric(name)]
     categorical = [name for name in chosen if name not in numeric]
     check_size(table, numeric, categorical)
-    features = Features.read(table, numeric, categorical, strict=True)
+    exact = [name for name in categorical if case_matters(table.text(name))]
+    features = Features.read(table, numeric, categorical, strict=True, exact=exact)
     together = group or id
     dates = (name for name in rest if not table.is_numeric(name) and table.is_date(name))
     dataset = Dataset(
@@ -127,6 +128,7 @@ def _dataset(
         given=bool(columns.predicted),
         table=table,
         id_column=id,
+        exact=exact,
         date_column=next((name for name in dates if not is_name_or_birth(name)), None),
         day_first=DAY_FIRST.get(columns.date_order),
         notes=_describe(features, reasons, {"Target": ", ".join(named), "ID": id, "Group": group}),

@@ -24,7 +24,11 @@ from riskfit.training.learner import Learner, TrainingSet
 def fit(dataset: Dataset, folds: Sequence[Folds], settings: Settings) -> Iterator[Trained]:
     """The learner gets all training sets at once, which lets it train them together."""
     task, learner = parts.task_of(settings), parts.learner_of(settings, dataset.given)
-    risk, score, method = parts.risk_of(settings, task), parts.score_of(settings, task), settings.method
+    risk, score, method = (
+        parts.risk_of(settings, task).for_targets(dataset.targets),
+        parts.score_of(settings, task),
+        settings.method,
+    )
     objective = parts.objective_of(settings, risk, dataset)
     learner.check(objective)
 
@@ -79,6 +83,8 @@ def fit(dataset: Dataset, folds: Sequence[Folds], settings: Settings) -> Iterato
             by=settings.by if dataset.groups is not None else None,
             classes=dataset.classes,
             id_column=dataset.id_column,
+            case_column=dataset.case_column,
+            exact=list(dataset.exact),
             tabular=dataset.table is not None,
             seed=own[0].seed % 2**31 + place,
         )

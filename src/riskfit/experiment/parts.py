@@ -89,9 +89,12 @@ def score_of(settings: Settings, task: Task) -> Interval | Sets:
 
 
 def objective_of(settings: Settings, risk: Risk, dataset: Dataset) -> Objective:
-    objective = offer(
-        settings.method.objective, "method.objective", risk=risk, alpha=risk.alpha, classes=dataset.classes
-    )
+    factory = unwrapped(settings.method.objective)
+    if (
+        factory.keywords.get("label_smoothing") == 0
+    ):  # the set methods' own key, which another objective may lack
+        del factory.keywords["label_smoothing"]
+    objective = offer(factory, "method.objective", risk=risk, alpha=risk.alpha, classes=dataset.classes)
     if not isinstance(objective, Objective) or isinstance(objective, RegressionObjective) != (
         dataset.classes is None
     ):

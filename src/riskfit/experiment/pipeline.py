@@ -29,7 +29,9 @@ def run(settings: Settings) -> Result:
     parts.risk_of(settings, task)  # a refusal should not wait for the data
     dataset = task.load(settings.dataset, settings.by)
     found = study(dataset, settings)
-    report = task.report(found)
+    report, predictor = task.report(found), found.predictor
+    if found.certificate.is_void:  # the saved model claims no more than its run
+        predictor = replace(predictor, certificate=found.certificate)
     return Result(
         metrics=found.metrics,
         predictions=found.evaluation.predictions(),
@@ -38,7 +40,7 @@ def run(settings: Settings) -> Result:
         report=report.html(),
         fingerprint=dataset.fingerprint,
         simulated=dataset.simulated,
-        predictor=found.predictor,
+        predictor=predictor,
         scores=found.evaluation.scores(is_rank_rule(settings.method.calibrator, found.predictor)),
     )
 
@@ -46,7 +48,10 @@ def run(settings: Settings) -> Result:
 def study(dataset: Dataset, settings: Settings) -> Study:
     """Fit and test every fold. Only one predictor is kept, since a forest may be large."""
     task, calibrator = parts.task_of(settings), settings.method.calibrator
-    risk, held_back = parts.risk_of(settings, task), tuning_rows(dataset, settings)
+    risk, held_back = (
+        parts.risk_of(settings, task).for_targets(dataset.targets),
+        tuning_rows(dataset, settings),
+    )
     folds = folds_of(dataset, settings, risk, held_back)
     refit = [refitting(dataset, settings, risk, folds[0], held_back)] if settings.refit else []
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from riskfit.data import table as tables
 from riskfit.data.dataset import Dataset, find_classes
+from riskfit.data.features import case_matters
 from riskfit.data.grouping import first_rows
 from riskfit.data.task import Columns, Reader
 from riskfit.errors import InputError
@@ -43,13 +44,14 @@ class Task(Reader):
             raise InputError(
                 f"by={by} is the target, which a new row lacks. For each class, use method.per_class=true."
             )
-        groups = group_labels(dataset.table, by)
+        exact = [*dataset.exact, *[by] * case_matters(dataset.table.text(by))]
+        groups = group_labels(dataset.table, by, exact)
         if (mixed := groups != groups[first_rows(dataset.cases)][dataset.cases]).any():
             raise InputError(
                 f"{dataset.title}, line {dataset.table.lines[mixed][0]}: '{by}' differs among the rows of one "
                 f"{self.noun}, which get one decision. Choose another column for by, or correct this one."
             )
-        return replace(dataset, groups=groups)
+        return replace(dataset, groups=groups, exact=exact)
 
     def completed(self, dataset: Dataset) -> Dataset:
         return dataset

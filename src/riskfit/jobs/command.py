@@ -147,7 +147,12 @@ class Command:
 
     def _completed(self, overrides: list[str]) -> list[str]:
         """What Hydra is given for these typed overrides."""
-        return implied(overrides)
+        for key, _, value in (word.partition("=") for word in overrides):
+            if value.lower() == "null" and self.loader.get_group_options(key) and key != "callbacks":
+                raise InputError(
+                    f"{key} cannot be null. Choose from: {', '.join(self.loader.get_group_options(key))}."
+                )
+        return implied(["callbacks=[]" if word == "callbacks=null" else word for word in overrides])
 
     def load(self, overrides: list[str], mode: RunMode) -> tuple[DictConfig, list[str]]:
         """Compose without the overrides whose keys this config lacks, and return those keys too."""
@@ -298,4 +303,10 @@ class Command:
         near = elsewhere or difflib.get_close_matches(key, others, n=1, cutoff=0.75)
         listing = " ".join(["riskfit train", *(word for word in choices if "," not in word), "--cfg job"])
         hint = f" Did you mean '{near[0]}'?" if near else ""
+        if key.startswith(
+            ("trainer.", "method.learner.", "method.network.", "method.optimizer.", "method.scheduler.")
+        ):
+            hint += f" For another argument of that class, type +{key}."
+        elif key == "dataset.path":
+            hint = " Add dataset=table."
         return f"There is no setting '{key}'.{hint} `{listing}` lists the settings."

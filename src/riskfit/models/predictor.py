@@ -1,5 +1,6 @@
 """The fitted predictor: the one that is scored, saved, served and used for decisions."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from riskfit.conformal.arrays import as_floats
 from riskfit.data.dataset import Inputs, as_inputs
-from riskfit.data.features import Features, folded
+from riskfit.data.features import Features, compared, folded
+from riskfit.data.grouping import codes_of
 from riskfit.errors import InputError
 from riskfit.models.certificate import Certificate
 from riskfit.models.fitted import Given
@@ -24,6 +26,8 @@ from riskfit.models.scorer import Scorer
 from riskfit.models.scores import Interval, Sets
 from riskfit.tables import Table
 from riskfit.tables.table import listed
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ class Predictor:
     by: str | None = None
     classes: list[str] | None = None
     id_column: str | None = None
+    case_column: str | None = None  # rows that share it are skipped whole
+    exact: Sequence[str] = ()  # text columns in which letter case counts
     tabular: bool = False  # whether the features have names
     seed: int = 0
 
@@ -108,7 +114,7 @@ class Predictor:
         """The columns that `predict` needs, each as "number" or "text"; None if it takes arrays of `shape`."""
         if not (self.tabular and (encoder := self.scorer.encoder)):
             return None
-        text = [*encoder.levels, *filter(None, [self.by])]
+        text = [*encoder.levels, *filter(None, [self.by, self.case_column])]
         return dict.fromkeys(text, "text") | dict.fromkeys(encoder.numeric, "number")
 
     def outputs(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
@@ -186,7 +192,9 @@ class Predictor:
         inputs, ids = self._of_table(rows) if isinstance(rows, Table) else self._of_array(rows)
         if not len(inputs):
             raise InputError("There is no row to predict for.")
-        found = self.assess(inputs, group_labels(rows, self.by) if self.by else None)
+        groups = group_labels(rows, self.by, self.exact) if self.by else None
+        self._warn_of_strangers(inputs, groups)
+        found = self.assess(inputs, groups)
         if isinstance(found, ClassSets):
             return pd.DataFrame({"id": ids, **found.columns(self.classes or [])})
         frame = pd.DataFrame(
@@ -195,9 +203,29 @@ class Predictor:
         if self.risk.threshold is None:
             return frame
         skipped = pd.Series(found.clears & ~found.doubted)
-        if self.id_column and isinstance(rows, Table) and rows.has(self.id_column):  # one ID is skipped whole
-            skipped = skipped.groupby(np.where(ids == "", np.arange(len(ids)), folded(ids))).transform("all")
+        if self.case_column:
+            skipped = skipped.groupby(codes_of(folded(rows.text(self.case_column)))).transform("all")
         return frame.assign(decision=np.where(skipped, "skip", "measure"))
+
+    def _warn_of_strangers(self, inputs: Inputs, groups: np.ndarray | None) -> None:
+        counts = {}
+        if isinstance(inputs, Features) and (encoder := self.scorer.encoder):
+            for name, numbers in zip(encoder.numeric, inputs.numbers.T, strict=True):
+                counts[f"'{name}' is blank, and taken for its median"] = np.isnan(numbers).sum()
+            for (name, levels), cells in zip(encoder.levels.items(), inputs.categories.T, strict=True):
+                counts[f"'{name}' has a value that training never saw"] = (
+                    ~pd.Index(cells).isin(["", *levels])
+                ).sum()
+        if groups is not None:
+            counts[f"'{self.by}' has a value that never calibrated, so the margin is infinite"] = (
+                ~pd.Index(groups).isin(self.rules)
+            ).sum()
+        if found := [
+            f"{what} ({count:,} of {len(inputs):,} rows)" for what, count in counts.items() if count
+        ]:
+            log.warning(
+                "warning: %s. The guarantee is for rows like those that calibrated.", listed(found, 5, "; ")
+            )
 
     def _of_table(self, table: Table) -> tuple[Inputs, np.ndarray]:
         encoder = self.scorer.encoder
@@ -207,7 +235,7 @@ class Predictor:
             raise InputError(
                 f"{table.path} lacks columns that the model needs: {listed(absent, 10)}. Add them."
             )
-        features = Features.read(table, encoder.numeric, list(encoder.levels), strict=True)
+        features = Features.read(table, encoder.numeric, list(encoder.levels), True, self.exact)
         has_ids = self.id_column and table.has(self.id_column)
         return features, table.text(self.id_column) if self.id_column and has_ids else table.lines
 
@@ -221,7 +249,10 @@ class Predictor:
         if shape != self.shape and not (
             isinstance(self.scorer.model, Given) and shape[-1:] == self.shape[-1:]
         ):
-            raise InputError(f"Each input must have shape {self.shape}, as in training; got {shape}.")
+            hint = " Images that were bytes (uint8) must be so again, to be scaled alike." * (
+                len(self.shape) == 3
+            )
+            raise InputError(f"Each input must have shape {self.shape}, as in training; got {shape}.{hint}")
         return inputs, np.arange(len(inputs))
 
     def save(self, folder: str | Path) -> None:
@@ -240,6 +271,6 @@ def shape_of(inputs: Inputs) -> tuple[int, ...]:
     return inputs.numbers.shape[1:] if isinstance(inputs, Features) else tuple(inputs.shape[1:])
 
 
-def group_labels(table: Table, column: str) -> np.ndarray:
-    """A column's cells as names of groups. Case does not count, and 1.0 is 1."""
-    return folded(np.array([cell.removesuffix(".0") for cell in table.text(column)], object))
+def group_labels(table: Table, column: str, exact: Sequence[str]) -> np.ndarray:
+    """A column's cells as names of groups. 1.0 is 1."""
+    return np.array([cell.removesuffix(".0") for cell in compared(table, column, exact)], object)

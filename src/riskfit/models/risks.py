@@ -3,12 +3,14 @@
 import math
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat, model_validator
 from torch import Tensor
 
 from riskfit.component import Component, Share
 from riskfit.conformal import failing_needed
+from riskfit.errors import InputError
 
 
 class Risk(Component):
@@ -39,6 +41,10 @@ class Risk(Component):
     def loss(self, targets: Tensor) -> Tensor:
         """The loss of getting each target wrong, in their shape. Targets are numbers, or class numbers."""
         return (self.excess(targets) > 0).to(targets.dtype)
+
+    def for_targets(self, targets: np.ndarray) -> Self:
+        """The risk with any setting that the dataset's targets decide."""
+        return self
 
     def promise(self, bound: float) -> str:
         """The start of a sentence. A bound is never rounded down."""
@@ -83,10 +89,18 @@ class Severity(Risk):
 
     what = "the share of failing rows that are skipped, weighted by severity,"
 
-    scale: PositiveFloat
+    scale: PositiveFloat | None = None  # None: the targets' standard deviation, to two digits
+
+    def for_targets(self, targets: np.ndarray) -> Self:
+        return self.model_copy(update={"scale": self.scale or float(f"{np.nanstd(targets):.2g}")})
 
     def loss(self, targets: Tensor) -> Tensor:
+        if self.scale is None:
+            raise InputError("Severity needs a scale: how far past the threshold a miss counts in full.")
         return (self.excess(targets) / self.scale).clamp(0, 1)
+
+    def promise(self, bound: float) -> str:
+        return super().promise(bound).replace("severity", f"severity on a scale of {self.scale:g}")
 
 
 class AmongSkipped(Risk):

@@ -36,7 +36,7 @@ CARD, TENSORS = "predictor.json", "tensors.safetensors"
 _KINDS: dict[str, tuple[Any, str]] = {
     "predictor": (
         Predictor,
-        "scorers score risk rules certificate shape slack by classes id_column tabular seed",
+        "scorers score risk rules certificate shape slack by classes id_column case_column exact tabular seed",
     ),
     "certificate": (
         Certificate,

@@ -143,7 +143,8 @@ class Sklearn(Learner):
             not classes and hasattr(self.estimator, "predict_proba")
         ):
             raise InputError(
-                f"{name} is no {'classifier' if classes else 'regressor'} with {', '.join(needed)}. Choose one that is."
+                f"{name} is no {'classifier' if classes else 'regressor'} with {', '.join(needed)}. Choose one, "
+                "or give it the setting that it needs, such as +method.learner.estimator.probability=true."
             )
         inputs, targets = arrays(data)
         try:

@@ -80,7 +80,7 @@ class ConformalTraining(SetObjective):
         penalties: list[Penalty],
         per_class: bool,
         cross_entropy: NonNegativeFloat,
-        label_smoothing: Smoothing,
+        label_smoothing: Smoothing = 0,
     ) -> None:
         super().__init__()
         weights, matrix = torch.ones(len(classes)), None
