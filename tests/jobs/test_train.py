@@ -144,6 +144,7 @@ def test_a_model_that_no_run_saved_is_never_replaced(riskfit, tmp_path):
 def test_results_never_replace_the_input(riskfit, tmp_path):
     (tmp_path / "predictions.csv").write_text("0")
     assert "would replace" in riskfit(*TRAIN, "dataset.path=predictions.csv", "hydra.run.dir=.").stderr
+    assert "would replace predictions.csv" in riskfit(*TRAIN, "hydra.run.dir=.").stderr
     assert (tmp_path / "predictions.csv").read_text() == "0"
 
 

@@ -72,9 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
         write_csv(baseline.as_frame(pairs), folder / "differences.csv")
     else:  # an earlier report's would pass for this one's
         (folder / "differences.csv").unlink(missing_ok=True)
-    for figure in figures:
+    names = [figure.name for figure in figures]  # titles that differ only in case or accents share one
+    for place, figure in enumerate(figures):
+        name = figure.name + f"-{place + 1}" * (names.count(figure.name) > 1)
         for kind, content in figure.files.items():
-            with staged(folder / "figures" / f"{figure.name}.{kind}") as scratch:
+            with staged(folder / "figures" / f"{name}.{kind}") as scratch:
                 scratch.write_bytes(content)
     print(comparison.as_text(rows, tables, verdicts + notes), flush=True)
     beside = [".csv", ".tex", *["differences.csv"] * bool(pairs), *["figures"] * bool(figures)]

@@ -15,7 +15,7 @@ from riskfit.clinic.ledger import PASSED, Audited, Hold, Ledger, Listed, among
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Comparison, Sketch
 from riskfit.clinic.results import Results
-from riskfit.conformal.risk import failing_needed
+from riskfit.conformal.levels import failing_needed
 from riskfit.data.features import folded
 from riskfit.plans.measurement import one_measurement
 from riskfit.tables import Table

@@ -88,6 +88,7 @@ class Cutoffs(Calibrator):
     measured: dict[str, int]
 
     def calibrate(self, trained: Trained) -> Predictor:
+        assert not trained.leak  # the certificate below would not say so
         risk, outputs = trained.predictor.risk, trained.held_outputs[0]
         margins, pooled, bounds = self.margins_of(
             draws_of(trained.dataset, trained.fold, outputs, risk), risk

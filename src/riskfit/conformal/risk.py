@@ -14,7 +14,6 @@ from riskfit.conformal.arrays import Values, as_array, as_flags, beside, vectors
 from riskfit.conformal.groups import Groups
 from riskfit.conformal.intervals import moved
 from riskfit.conformal.levels import Level
-from riskfit.conformal.levels import failing_needed as failing_needed
 from riskfit.conformal.options import Options, calibrated
 from riskfit.errors import InputError
 

@@ -79,13 +79,9 @@ def study(dataset: Dataset, settings: Settings) -> Study:
     if risk.threshold is not None:
         promised |= {"miss_bound": certificate.miss_bound, "certified": certificate.certified}
     if certificate.effective_size is not None:
-        infinite = [
-            np.isinf(test.prediction.margin).mean() for test in tests if hasattr(test.prediction, "margin")
-        ]
-        promised |= {
-            "effective_size": certificate.effective_size,
-            "infinite_share": float(np.mean(infinite or [np.nan])),
-        }
+        promised["effective_size"] = certificate.effective_size
+    if certificate.effective_size is not None or kept.certificate.any_drift:
+        promised["infinite_share"] = _infinite_share(tests, warnings)
     if kept.certificate.any_drift:
         kept = replace(kept, certificate=Certificate.void(risk, calibrator.voids))
     metrics = {**task.figures(evaluation), **promised, **tuned}
@@ -99,6 +95,19 @@ def study(dataset: Dataset, settings: Settings) -> Study:
         warnings,
         task.noun,
     )
+
+
+def _infinite_share(tests: Sequence[Tested], warnings: list[str]) -> float:
+    """Where each row has a margin of its own, coverage can be bought with intervals that hold everything."""
+    shares = [np.isinf(test.prediction.margin).mean() for test in tests if hasattr(test.prediction, "margin")]
+    share = float(np.mean(shares or [np.nan]))
+    if share > 0.1:
+        warnings.append(
+            f"{share:.0%} of the intervals are infinite: those rows are unlike the calibration rows. Leave out "
+            "the inputs that tell them apart, such as a year, or calibrate on later rows."
+        )
+        log.warning("warning: %s", warnings[-1])
+    return share
 
 
 def _weakest(tests: Sequence[Tested], settings: Settings, predictor: Predictor) -> Certificate:

@@ -81,7 +81,9 @@ def _wait(tasks: dict[Path, submitit.Job], clusters: list[str]) -> None:
             # A job that failed but is still in the queue may yet be requeued.
             if record.status == "finished" or (record.status == "failed" and task.job_id not in alive):
                 del tasks[folder]
-            elif task.job_id not in alive and now - gone_since.setdefault(folder, now) >= _GRACE:
+            elif task.job_id in alive:
+                gone_since.pop(folder, None)
+            elif now - gone_since.setdefault(folder, now) >= _GRACE:
                 _fail(folder, record, tasks.pop(folder))
 
 

@@ -57,10 +57,36 @@ def input_paths(config: dict[str, Any]) -> dict[str, Path]:
     return paths
 
 
+def check_folder(folder: Path, record: Record, key: str, *cleared: str) -> None:
+    """Refuse a folder where the results would replace an input, or a file that no run wrote."""
+    results = [(folder / name).resolve() for name in (*runs.RESULTS, runs.SCORES, runs.MODEL, *cleared)]
+    inputs = input_paths(record.config).values()
+    lost = [path for path in inputs if any(map(path.resolve().is_relative_to, results))]
+    if not (folder / runs.RECORD).exists():
+        lost += [path for path in results if path.exists()]
+    elif (folder / runs.MODEL).exists():
+        with suppress(runs.Damaged):
+            earlier = runs.read_record(folder)
+            lost += [folder / runs.MODEL] * (earlier.status == "finished" and earlier.model is None)
+    if lost:
+        raise InputError(f"The results would replace {runs.shown(lost[0])}. Choose another {key}.")
+
+
+def _is_output(path: Path) -> bool:
+    """Results may be kept beside the data, and must not make a resumed sweep's inputs differ."""
+    return path.is_dir() and (
+        path.is_symlink()  # it may lead in a circle
+        or path.name.endswith("-artifacts")
+        or any(path.glob("**/.hydra"))
+        or any(path.glob("**/multirun.yaml"))
+    )
+
+
 def hash_input(path: Path) -> str:
-    """The SHA-256 of a file; for a folder, of those of the files directly in it."""
+    """The SHA-256 of a file; for a folder, of those of its files and folders, but for what sweeps write."""
     if path.is_dir():
-        parts = [hash_input(file) for file in sorted(path.iterdir()) if file.is_file()]
+        inner = (each for each in sorted(path.iterdir()) if not _is_output(each))
+        parts = [hash_input(each) for each in inner if each.is_file() or each.is_dir()]
         return hashlib.sha256("".join(parts).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -29,7 +29,8 @@ def covers(key: str, other: str) -> bool:
 
 
 def hide_password(text: str) -> str:
-    return re.sub(r"(?i)(?<=[?&;])(password|pwd|token)=[^&\s\"']*", "", re.sub(r"://(?!/).*@", "://", text))
+    """Addresses without their user and their query, where a secret may go by any name."""
+    return re.sub(r"(://[^\s\"'?;]*)[?;][^\s\"'=]*=[^\s\"']*", r"\1", re.sub(r"://(?!/).*@", "://", text))
 
 
 def for_shell(*words: str) -> str:

@@ -10,7 +10,6 @@ from hydra.core.utils import JobStatus, run_job
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from riskfit.errors import InputError
 from riskfit.jobs import job, private, runs
 from riskfit.jobs.command import Command
 from riskfit.jobs.naming import name_single
@@ -34,25 +33,13 @@ def _undone_on_error(folder: Path) -> Iterator[None]:
         raise
 
 
-def _check_folder(folder: Path, record: runs.Record) -> None:
-    results = [(folder / name).resolve() for name in (*runs.RESULTS, runs.MODEL)]
-    inputs = job.input_paths(record.config).values()
-    lost = [path for path in inputs if any(map(path.resolve().is_relative_to, results))]
-    if (folder / runs.MODEL).exists():
-        earlier = runs.read_record(folder) if (folder / runs.RECORD).exists() else None
-        if earlier is None or (earlier.status == "finished" and earlier.model is None):  # no run saved it
-            lost.append(folder / runs.MODEL)
-    if lost:
-        raise InputError(f"The results would replace {lost[0]}. Choose another hydra.run.dir.")
-
-
 def run_single(command: Command, config: DictConfig, follower: runs.Follower, live: Path) -> None:
     """Until the run has finished, its record and curves are in `live`: its folder may hold an earlier run."""
     folder = Path(config.hydra.run.dir)
     with command.explained(command.overrides):
         record = job.plan(config, command.overrides)
     record.name = name_single(record)
-    _check_folder(folder, record)
+    job.check_folder(folder, record, "hydra.run.dir")
 
     def built() -> None:  # only now, so that a mistyped setting makes no run in MLflow
         if record.unused:

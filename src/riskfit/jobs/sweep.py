@@ -77,6 +77,7 @@ class _Sweep:
         for folder, record in jobs:
             if self.planned.setdefault(folder, record).config != record.config:
                 raise InputError(f"Different jobs would share the folder {folder}. Drop hydra.sweep.subdir.")
+            job.check_folder(folder, record, "hydra.sweep.dir", runs.CHECKPOINTS)
         return list(self.planned)[known:]
 
     def grid(self) -> int:

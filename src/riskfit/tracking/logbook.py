@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from riskfit.errors import InputError
 from riskfit.files import staged
@@ -77,6 +77,14 @@ class _Open:
         return metrics
 
 
+def _public(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _public(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_public(each) for each in value]
+    return hide_password(value) if isinstance(value, str) else value
+
+
 def _tags(record: Record) -> dict[str, str]:
     return {f"version.{_key(name)}": version for name, version in record.versions.items()} | {_ID: record.id}
 
@@ -119,9 +127,13 @@ class Logbook:
         client = MlflowClient(store.sqlite_uri(database))
         # MLflow keeps the artifacts' absolute path. Correct it if the store was moved or copied with them.
         here = store.artifact_uri(database)
-        for old in {each.artifact_location for each in client.search_experiments(ViewType.ALL)}:
+        for each in client.search_experiments(ViewType.ALL):
+            old = each.artifact_location
             if old != here and old.startswith("file:") and old.endswith(here[here.rindex("/") :]):
-                private.relocate(database, old, here)
+                found = client.search_runs([each.experiment_id], run_view_type=ViewType.ALL)
+                moved = any(Path(store.artifact_folder(database), run.info.run_id).is_dir() for run in found)
+                if moved or (not found and each.name == self.tracking.experiment):
+                    private.relocate(database, old, here)
         return client
 
     @contextmanager
@@ -203,9 +215,9 @@ class Logbook:
             )
             run = _Open(self.client.create_run(self.experiment, start, tags, record.name[:250]).info.run_id)
         settings = dict(runs.flatten(record.config)) | record.choices
-        params = {_key(key): str(value)[:6000] for key, value in settings.items()}
+        params = {_key(key): hide_password(str(value))[:6000] for key, value in settings.items()}
         self.client.log_batch(run.run_id, params=[Param(*param) for param in params.items()])
-        self.client.log_dict(run.run_id, record.config, "config.yaml")
+        self.client.log_dict(run.run_id, _public(record.config), "config.yaml")
         return run
 
     def add(self, folder: Path, record: Record, model: bool) -> bool:

@@ -31,7 +31,7 @@ class Tracking(Component):
     def database(self) -> Path | None:
         """The SQLite file; None for a server."""
         path = self.uri.removeprefix("sqlite:///")
-        is_server = re.match(r"[\w+-]{2,}:/|databricks(-uc)?$", path)  # one letter is a drive
+        is_server = re.match(r"[\w.+-]{2,}:|databricks(-uc)?$", path)  # one letter is a drive
         return None if is_server else Path(path).expanduser().resolve()
 
 
@@ -43,9 +43,13 @@ def sqlite_uri(database: PurePath) -> str:
     return f"sqlite:///{_quoted(database.as_posix())}"
 
 
+def artifact_folder(database: PurePath) -> PurePath:
+    return database.with_name(f"{database.stem}-artifacts")
+
+
 def artifact_uri(database: PurePath) -> str:
     """The folder beside the file. On a share, as a mapped drive is, MLflow refuses the usual file://server/."""
-    folder = database.with_name(f"{database.stem}-artifacts").as_posix()
+    folder = artifact_folder(database).as_posix()
     return f"file://{'/' * (folder[0] != '/')}{_quoted(folder)}"
 
 
