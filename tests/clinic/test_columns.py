@@ -1,5 +1,6 @@
 """What the cells of a table show, whatever its columns are called: results, people, machines and plans."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from clinics import plans, table_of
 
 from riskfit.clinic.cohort import Cohort
 from riskfit.clinic.machines import Machines
-from riskfit.clinic.plan_ids import plan_labels, row_ids
+from riskfit.clinic.plan_ids import may_continue, plan_labels, row_ids
 from riskfit.clinic.rules import Rule, rules_of
 from riskfit.clinic.simulation import Clinic
 from riskfit.clinic.units import other_scale, scales_of
@@ -31,6 +32,7 @@ def cohort(frame, **choices):
     "leak",
     [
         1 + (FAILS | (NOISE[0] > 1.7)),  # attempts
+        1 + (FAILS | (NOISE[0] > 0.9)),  # many passing plans were repeated too
         1 + FAILS * (NOISE[0] > -0.5) * (1 + (NOISE[1] > 0)),  # most failing plans were tried again
         FAILS * (NOISE[0] > -0.5) * (30 + NOISE[1]),  # minutes spent on it
         (LOG.gpr - 2 + NOISE[0] / 2).round(1),  # another criterion
@@ -61,8 +63,52 @@ def test_chance_stops_no_small_table():
 
 
 def test_known_kinds_and_riskfits_features_may_predict_well():
-    frame = LOG.assign(MCS=LOG.gpr / 200, machine=np.where(FAILS, "old", "new"))
+    frame = LOG.assign(MCS=LOG.gpr + 0.8 * NOISE[0], machine=np.where(FAILS | (NOISE[1] > 1), "old", "new"))
+    assert 0.85 < frame.MCS.corr(frame.gpr, "spearman") < 0.92
     assert cohort(frame).inputs.categorical == ["machine"]
+    computed = LOG.assign(MCS=LOG.gpr / 200, feature_version=1, machine_profile="")
+    assert "MCS" in cohort(computed).roles.numeric
+
+
+@pytest.mark.parametrize(
+    ("name", "leak"),
+    [
+        ("MAD", (100 - LOG.gpr) * 0.4 + NOISE[0] / 10),
+        ("EM", 1 + FAILS),
+        ("machine", LOG.machine.mask(FAILS & (NOISE[0] > -1), "A+B")),
+        ("site", np.char.add(np.where(NOISE[0] > 0, "HN", "Lung"), np.where(FAILS, " Wdh", ""))),
+        ("VMAT", 1 * FAILS),
+    ],
+)
+def test_a_known_name_does_not_excuse_a_result(name, leak):
+    with pytest.raises(InputError, match=f'--keep "{name}"'):
+        cohort(LOG.assign(**{name: leak}))
+    assert name in cohort(LOG.assign(**{name: leak}), keep=[name]).roles.named
+
+
+@pytest.mark.parametrize(("ago", "found"), [(3, "Data"), (60, None)])
+def test_the_only_column_of_dates_is_the_date_unless_it_may_be_of_births(ago, found):
+    days = pd.date_range(f"{2025 - ago}-01-01", periods=400)
+    assert cohort(LOG.assign(Data=days.strftime("%d/%m/%y"))).roles.date == found
+
+
+def test_a_table_without_an_id_says_so():
+    assert "give --id" in cohort(LOG.rename(columns={"id": "Piano"})).notes
+    assert "give --id" not in cohort(LOG).notes
+
+
+@pytest.mark.parametrize("word", ["j.w.", "aynı", "仝"])
+def test_one_small_word_under_a_numbered_id_may_continue_it(word):
+    assert may_continue(np.array(["Z1", word], object)).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "gray"), [("Dose per fraction (Gy)", 1), ("Gy/fx", 1), ("Dose/fx [cGy]", 100)]
+)
+def test_the_dose_may_be_headed_with_its_unit(name, gray):
+    table = table_of(pd.DataFrame({"MU": 1, name: [2 * gray, 8 * gray], "gpr": 99}))
+    (rule,) = rules_of([], table, assign_roles(table, "gpr"), 5)
+    assert rule.matches(table).tolist() == [False, True]
 
 
 def test_simulated_clinics_fit_unasked():
@@ -111,6 +157,52 @@ def test_long_whole_numbers_are_identifiers(low, visits):
 def test_tables_that_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         cohort(LOG.assign(**change))
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "blank", "refused"),
+    [
+        ("PASS", "FAIL", "FAIL", True),
+        ("Superato", "Fallito", "Fallito", True),
+        ("Superato", "Fallito", "Da ripetere", True),
+        ("", "Wdh", "Wdh", True),
+        ("PASS", "FAIL", "pending", False),
+        ("Superato", "Fallito", "", False),
+        ("measured", "measured", "to do", False),
+    ],
+)
+def test_a_blank_rate_beside_a_failing_verdict_is_no_blank(good, bad, blank, refused):
+    frame = LOG.assign(Esito=np.where(FAILS, bad, good))
+    frame.loc[3, ["gpr", "Esito"]] = [np.nan, blank]
+    with pytest.raises(InputError, match="line 5: 'gpr' has no rate") if refused else nullcontext():
+        assert cohort(frame).unmeasured == 1
+    assert cohort(frame, drop=["Esito"]).unmeasured == 1
+
+
+def test_naming_the_features_cures_a_false_mixture_but_no_known_one():
+    frame = LOG.assign(**{"Hotspot (%)": [3, 5] * 200, "Bolus (mm)": [0, 5] * 200})
+    with pytest.raises(InputError, match='--drop "Hotspot'):
+        cohort(frame)
+    assert cohort(frame, features=["MU"]).roles.numeric == ["MU"]
+    assert "Hotspot (%)" in cohort(frame, keep=["Hotspot (%)"]).roles.numeric
+    with pytest.raises(InputError, match="differ in 'x'"):
+        cohort(LOG.assign(x=["3%/2mm", "2%/2mm"] * 200), features=["MU"])
+
+
+def test_a_model_holds_no_rows_value_and_its_audit_ignores_what_it_dropped(riskfit):
+    numbers = np.random.default_rng(0).integers(10**7, 10**8, 400)
+    frame = LOG.assign(Akte=numbers + 0.3, IGRT=["CBCT", "EPID"] * 200)[:399]
+    frame.to_csv("log.csv", index=False)
+    done = riskfit("fit", "log.csv", "--target=gpr", "--all-measured", "--drop=IGRT", "-o", "model")
+    assert "Akte" in done.stderr and "No dose_per_fraction column" in done.stderr
+    text = "".join(path.read_text("utf-8") for path in Path("model").glob("*.json"))
+    assert not [number for number in numbers if f"{number}.3" in text]
+    later = frame.assign(gpr=frame.gpr.mask(frame.index < 10))
+    later.to_csv("later.csv", index=False)
+    assert "no result: 10." in riskfit("audit", "model", "later.csv", "--all-measured").stderr
+    later.assign(Result=np.where(later.gpr >= 95, "PASS", "FAIL")).to_csv("later.csv", index=False)
+    done = riskfit("audit", "model", "later.csv", "--all-measured")
+    assert done.returncode == 1 and "may say that the plan failed" in done.stderr
 
 
 def test_unknown_text_guards_and_no_cell_of_it_is_saved_or_shown(riskfit, triage):

@@ -106,6 +106,9 @@ def test_fewer_beams_than_stated_are_refused(read):
         ("TableTopPitchAngle", [0.0, 2.0, None, None], "moves the couch"),
         ("IsocenterPosition", [[0, 0, 0], [0, 0, 5], None, None], "moves the couch"),
         ("BeamLimitingDeviceAngle", [10, 10.04, 10.04, 10.08], "moves the collimator"),
+        ("PatientSupportAngle", [None, 20, None, None], "moves the couch"),
+        ("GantryPitchAngle", [0.0, 20.0, None, None], "moves the gantry's pitch"),
+        ("BeamLimitingDeviceRotationDirection", ["CW", None, None, None], "moves the collimator"),
         ("NominalBeamEnergy", [6, None, 10, None], "changes its energy"),
         ("PatientSupportAngle", [0, None, 90, None], ""),  # with the beam off
         ("BeamLimitingDeviceAngle", [0, 360, "0.0", 359.999], ""),

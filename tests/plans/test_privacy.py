@@ -15,6 +15,7 @@ from riskfit.plans.reader import read_plans
         ("Müller^Jörg", "mueller_1_JORG_2_Mu\u0308ller", "[patient]_1_[patient]_2_[patient]"),
         ("O'Brien-Smith^Al", "obrienLung Al", "[patient]Lung [patient]"),
         ("Yamada^Taro=山田^太郎", "山田前立腺", "[patient]前立腺"),
+        ("Wolfeschlegelstein^A", "HN_Wolfeschlegel", "HN_[patient]"),
         ("Li^A", "Liver_A_Li", "Liver_[patient]"),
         ("Monaco^Patient 1", "monaco_patient_plan_1.dcm", "[patient]_plan_1.dcm"),
         ("Monaco^Patient 1", "monaco_plan_1.dcm", "monaco_plan_1.dcm"),

@@ -30,7 +30,7 @@ def plans(tmp_path):
 @pytest.fixture
 def join(riskfit, plans, tmp_path):
     def run(text, *words):
-        (tmp_path / "log.csv").write_text(text.replace("|", "\n"))
+        (tmp_path / "log.csv").write_text(text.replace("|", "\n"), encoding="utf-8")
         result = riskfit("features", plans, "--qa-log", "log.csv", *words)
         if result.stdout:
             result.frame = pd.read_csv(io.StringIO(result.stdout), keep_default_na=False)
@@ -109,8 +109,8 @@ def test_a_row_is_never_matched_by_guess(join, tmp_path, row, reason):
 
 def test_two_plans_of_one_label_are_told_apart_only_by_mu(join, plans):
     add_plan(plans, "1.2.3.3", "0097", "Lung", {1: 300})
-    result = join("MRN,Plan,MU,GPR|0097,Lung,,90|0097,Lung,300,96")
-    assert result.rates == {"1.2.3.3": 96} and "more than one plan:\n  line 2" in result.stderr
+    result = join("MRN,Plan,MU,GPR|0097,Lung,,90|0097,Lung,300,86")
+    assert result.rates == {"1.2.3.3": 86} and "more than one plan:\n  line 2" in result.stderr
 
 
 def test_a_refused_plan_can_make_a_row_ambiguous(join, plans):
@@ -165,10 +165,47 @@ def test_other_headers_are_mapped_and_spot_checks_kept(join):
         "Patient ID,Plan,Поле,GPR|0097,Lung,1,99.5|,,2,99|,Lung,3,88",
         "Patient ID,Plan,Veld,GPR|0097,Lung,1,99.5|〃,〃,2,88",
         "UID,Campo,GPR|1.2.3.1,1,99.5|,2,88",
+        "MRN,Plan,Arco,GPR|0097,Lung,1,99.5|0097,,2,88",
+        "MRN,Plan,Arco,GPR|0097,Lung,1,99.5|,,,|,,2,88",
+        "MRN,Plan,Arco,GPR|0097,Lung,1,%99.5|0097,Lung,2,%88",
+        "MRN,Plan,Arco,GPR|0097,Lung,1,94|97,Lung,2,88",  # withheld, it would be a failure lost
+        *(f"MRN,Plan,Arco,GPR|0097,Lung,1,99.5|{w},{w},2,99|{w},{w},3,88" for w in ("j.w.", "↑", "as above")),
     ],
 )
 def test_a_failing_beam_counts_in_any_layout(join, log):
     assert join(log).rates == {"1.2.3.1": 88}
+
+
+def test_a_patient_merged_over_two_plans(join, plans):
+    add_plan(plans, "1.2.3.3", "0097", "Boost", {1: 300})
+    result = join("MRN,Plan,Arco,GPR|0097,Lung,1,99|,,2,96|,Boost,1,99|,,2,87|0098,Lung,1,98")
+    assert result.rates == {"1.2.3.1": 96, "1.2.3.2": 98, "1.2.3.3": 87}
+
+
+@pytest.mark.parametrize(
+    "row", ["97,Lung,2,", "0097,Lung QA,2,", "0097,Lung,2,999", "aynı,Lung,2,", ",Boost,2,", ",,Total,"]
+)
+def test_a_lower_row_that_may_be_a_plans_own_withholds_its_rate(join, row):
+    log = "MRN,Plan,Beam,MU,GPR|0098,Lung,1,,99|0097,Lung,1,,97|{},{}"
+    result = join(log.format(row, 88))
+    assert list(result.frame["gpr"]) == ["", "99.0"] and "line 4 is lower (88)" in result.frame["warnings"][0]
+    assert join(log.format(row, 98)).rates == {"1.2.3.1": 97, "1.2.3.2": 99}
+
+
+def test_the_mean_of_the_whole_log_is_no_plans_rate(join):
+    assert join("UID,GPR|1.2.3.1,91|1.2.3.2,99|Mean,95").rates == {"1.2.3.1": 91, "1.2.3.2": 99}
+
+
+def test_the_worst_of_several_rate_columns_counts(join):
+    log, flags = "UID,Arco 1,Arco 2|1.2.3.1,99,88|1.2.3.2,,97", ("--rate-column", "Arco 1")
+    assert join(log, *flags, "--rate-column", "Arco 2").rates == {"1.2.3.1": 88, "1.2.3.2": 97}
+    assert "'Arco 1' or 'Arco 2'" in join(log, *flags).stderr
+    result = join("UID,GPR,Lokal|1.2.3.1,99,88", "--rate-column", "GPR")
+    assert result.rates == {"1.2.3.1": 99} and "lower passing rates: Lokal" in result.stderr
+
+
+def test_the_only_dates_are_the_date(join):
+    assert list(join("UID,測定日,GPR|1.2.3.1,2021年1月2日,99").frame["qa_date"]) == ["2021-01-02"]
 
 
 def test_the_detector_criterion_and_site_are_kept(join, tmp_path):
@@ -223,6 +260,10 @@ def test_mixed_criteria_must_be_narrowed(join):
         ),
         ("UID,DD(%),DTA(mm),Gamma Pass Rate(%)|1.2.3.1,3,3,99.5|1.2.3.1,1,1,71", "one set of criteria"),
         ("Patient ID,Data Set A,Data Set B,Comment,Pass Rate|0097,a.mcc,b.dcm,,99", "reports name no plan"),
+        ("UID,Erstmessung,GPR|1.2.3.1,88,99|1.2.3.2,,98", "'GPR' or 'Erstmessung'"),
+        ("UID,GPR,Result|1.2.3.1,,FAIL|1.2.3.1,99,PASS", "line 2: 'GPR' has no rate"),
+        ("UID,Критерий,GPR|1.2.3.1,3%/3мм,99|1.2.3.2,2%/2мм,88", "one set of criteria"),
+        ("UID,GPR|3%/3mm,|1.2.3.1,99|2%/2mm,|1.2.3.2,88", "one set of criteria"),
         ("UID,GPR|1.2.3.9,99", "matches a plan"),
     ],
 )

@@ -114,7 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{folder} already exists, and a model is never replaced. Give -o a new folder.")
 
     from riskfit.clinic.cohort import Cohort
-    from riskfit.clinic.rules import REJECTED_RULE, matching_any, rules_of
+    from riskfit.clinic.rules import REJECTED_RULE, dose_column, matching_any, rules_of
     from riskfit.clinic.sampling import earlier_ledgers
     from riskfit.plans.columns import DOSE_COLUMN
     from riskfit.tables import assign_roles, read_table
@@ -124,7 +124,7 @@ def run(arguments: argparse.Namespace) -> int:
     roles = assign_roles(table, arguments.target, **choices)
     history = options.history(arguments, earlier_ledgers(folder, arguments.ledger))
     unbiased = history.for_fit(table, roles, _ask_all_measured)
-    if math.isfinite(arguments.high_dose or math.inf):
+    if math.isfinite(arguments.high_dose or math.inf) and not dose_column(table):
         table.find(DOSE_COLUMN)  # or the limit would have nothing to act on
     rules = rules_of(arguments.always_measure, table, roles, arguments.high_dose or _HIGH_DOSE)
 

@@ -17,7 +17,7 @@ def add_qa_log(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("QA log", "Common headers are recognised. Give '' to ignore a column.")
     group.add_argument("--qa-log", type=Path, metavar="LOG", help="a table of measured passing rates to join")
     for role, meaning in LOG_ROLES.items():
-        group.add_argument(f"--{role}-column", metavar="HEADER", help=meaning)
+        group.add_argument(f"--{role}-column", action="append", metavar="HEADER", help=meaning)
     group.add_argument(
         "--where",
         type=options.setting,

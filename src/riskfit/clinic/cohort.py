@@ -13,6 +13,7 @@ from riskfit.data.features import Features, check_size, folded
 from riskfit.data.grouping import codes_of, linked, lowest
 from riskfit.errors import InputError
 from riskfit.plans.measurement import one_measurement
+from riskfit.plans.verdicts import check_blank_rates
 from riskfit.tables import Roles, Table, is_personal
 from riskfit.tables.table import listed
 
@@ -54,7 +55,8 @@ class Cohort(Dataset):
             raise InputError(
                 f"{table.path}: column '{roles.target}' is empty. Name the measured passing rate."
             )
-        one_measurement(table, roles.target)
+        one_measurement(table.without(roles.vouched), roles.target)
+        check_blank_rates(table.without(roles.vouched), roles.target, measured)
         roles = screened(table, roles, measured, threshold)
         table = table.take(kept)
         features = Features.read(table, roles.numeric, roles.categorical, strict=True)

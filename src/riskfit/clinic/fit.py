@@ -14,6 +14,7 @@ from riskfit.clinic.machines import Machines
 from riskfit.clinic.model import Model
 from riskfit.clinic.model_report import ModelReport
 from riskfit.clinic.reference import Reference
+from riskfit.clinic.rounding import without_row_values
 from riskfit.clinic.rules import Rule
 from riskfit.clinic.trials import study_with_latest
 from riskfit.clinic.units import scales_of
@@ -58,12 +59,13 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule], policy: Pol
         always_measure=rules,
         guards=column_guards(cohort.table, cohort.roles, rules, cohort.fingerprint),
         machines=machines,
-        measurement=asdict(one_measurement(cohort.table, cohort.roles.target)),
+        measurement=asdict(one_measurement(cohort.table.without(cohort.roles.vouched), cohort.roles.target)),
+        vouched=cohort.roles.vouched,
         scales=scales_of(dict(zip(cohort.inputs.numeric, cohort.inputs.numbers.T, strict=True))),
         fitted_on=clock.today(),
         definitions=definitions,
         data_fingerprint=cohort.fingerprint,
-        predictor=replace(found.predictor, certificate=certificate.pooled()),
+        predictor=replace(without_row_values(found.predictor), certificate=certificate.pooled()),
         bounds=certificate.bounds,
         reference=_reference(cohort, found, names),
     )

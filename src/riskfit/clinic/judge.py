@@ -1,5 +1,6 @@
 """A saved model's verdict on the plans of a table, with the reasons in words."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ from riskfit.plans import DELIVERY_FEATURES
 from riskfit.plans.columns import WARNINGS_COLUMN
 from riskfit.plans.table import definitions_of
 from riskfit.tables import Table, checked_id, find_id
+from riskfit.tables.roles import NO_ID
 from riskfit.tables.table import listed
+
+log = logging.getLogger(__name__)
 
 _MOST_NAMED = 3
 
@@ -218,6 +222,8 @@ def id_column(model: Model, table: Table, given: str | None) -> str | None:
             f"{table.path} has no column '{model.id_column}', which says which rows are one plan. Add it, or "
             "name another with --id."
         )
+    if name is None:
+        log.warning("%s: %s", table.path, NO_ID)
     return name and checked_id(table, name)
 
 

@@ -38,6 +38,7 @@ class Model:
     guards: list[ColumnGuard]
     machines: Machines | None
     measurement: dict[str, str | None] | None  # the detector and criterion; None in a model of format 1
+    vouched: list[str]  # columns that the user showed to say nothing of the measurement
     scales: dict[str, Scale]  # by feature
     definitions: Definitions | None  # where `riskfit features` made the table
     data_fingerprint: str
@@ -121,6 +122,7 @@ class Model:
             guards=[ColumnGuard(**dict(guard)) for guard in contents.guards],
             machines=Machines(**dict(contents.machines)) if contents.machines else None,
             measurement=dict(contents.measurement) if contents.measurement else None,
+            vouched=contents.vouched,
             scales=contents.scales,
             definitions=definitions,
             data_fingerprint=contents.data_fingerprint,

@@ -35,12 +35,15 @@ def plan_labels(table: Table, column: str) -> np.ndarray:
 def may_continue(ids: np.ndarray) -> np.ndarray:
     """Which rows may be part of the plan above, though their ID is another.
 
-    A blank may be a merged cell. A word that keeps returning among numbered IDs may be "ditto" in some language.
+    A blank may be a merged cell. Among numbered IDs, a word that keeps returning or has no capital may be "ditto"
+    in some language.
     """
     codes, distinct = pd.factorize(ids)
     numbered = np.array([bool(re.search(r"\d", text)) for text in distinct], bool)
     returns = np.bincount(codes[np.diff(codes, prepend=-1) != 0], minlength=len(distinct)) > 1
-    return (ids == "") | ((returns & ~numbered)[codes] & (numbered.sum() >= 2 * (~numbered).sum()))
+    small = np.array([text == text.lower() for text in distinct], bool)
+    ratio = numbered.sum() / max((~numbered).sum(), 1)
+    return (ids == "") | (~numbered & ((returns & (ratio >= 2)) | (small & (ratio >= 1))))[codes]
 
 
 def case_codes(table: Table, roles: Roles, plans: np.ndarray, day_first: bool | None) -> np.ndarray:
@@ -90,9 +93,8 @@ def _without_names(table: Table, column: str) -> np.ndarray:
                 re.sub(r"\d", "", cell) if is_name_or_birth(name) or _is_words(cell) else "" for cell in cells
             ]
             secrets = [identifiers([each], [], "", "") if each else () for each in names]
-            pairs = pd.factorize(pd.factorize(stems)[0] * len(cells) + codes)[
-                0
-            ]  # alike but for their numbers
+            # Rows that are alike but for their numbers need only one look.
+            pairs = pd.factorize(pd.factorize(stems)[0] * len(cells) + codes)[0]
             hit = np.array(
                 [masked(ids[row], secrets[codes[row]]) != ids[row] for row in first_rows(pairs)], bool
             )

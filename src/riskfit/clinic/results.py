@@ -16,6 +16,7 @@ from riskfit.clinic.worklist import plan_keys, score_keys
 from riskfit.data.dates import last_day
 from riskfit.errors import InputError
 from riskfit.plans.measurement import Measurement, one_measurement
+from riskfit.plans.verdicts import check_blank_rates
 from riskfit.tables import Table, find_date, kinds
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,10 @@ class Results:
     ) -> "Results":
         """`whole` is the log, and `target` its column of passing rates."""
         dated, id = find_date(whole), id_column(model, whole, id)
+        check_blank_rates(whole.without(model.vouched), target, whole.rates(target))
         table = whole.take(np.isfinite(whole.rates(target)))
+        if 0 < len(table) < len(whole):
+            log.info("Rows left out for having no result: %d.", len(whole) - len(table))
         if not len(table):
             raise InputError(
                 f"{table.path} has no result in column '{target}'. Give plans that were measured."
@@ -93,7 +97,7 @@ class Results:
             plans=plans,
             features=dict(zip(verdicts.features.numeric, numbers, strict=True)),
             unbiased=None if unbiased is None else verdicts.lowest(unbiased),
-            measurement=one_measurement(table, target),
+            measurement=one_measurement(table.without(model.vouched), target),
             measured={*keys, *key},
         )
 

@@ -1,5 +1,6 @@
 """Rules on a plan's columns that send it to measurement whatever its score."""
 
+import logging
 import math
 import operator
 import re
@@ -12,10 +13,15 @@ import pandas as pd
 from riskfit.data.features import folded
 from riskfit.errors import InputError
 from riskfit.plans.columns import APPROVAL_COLUMN, DOSE_COLUMN, REJECTED
-from riskfit.tables import Roles, Table, is_personal
+from riskfit.tables import Roles, Table, is_personal, kinds
 from riskfit.tables.roles import MAX_LEVELS
 from riskfit.tables.table import FLAGS
 
+log = logging.getLogger(__name__)
+
+_DOSE_NAME = (
+    r"^((dos[ei]s?|c?gy|c gy) (per|pro|par|por|/) f(x|r\w*)|(fraction|fx) dose|dpf|einzeldosis)( gy| c ?gy)?$"
+)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"=": "is", "!=": "is not", "~": "contains"}
 _SPELLINGS = {"==": "=", "≠": "!=", "<>": "!=", "≤": "<=", "≥": ">=", "=>": ">=", "=<": "<="}
@@ -104,14 +110,24 @@ def _number(text: str) -> float:
     return float(pd.to_numeric(re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", text), errors="coerce"))
 
 
+def dose_column(table: Table) -> str | None:
+    """The column of doses per fraction, under a name such as `Dose/fx (Gy)`."""
+    names = (name for name in table.columns if kinds.is_kind(name, _DOSE_NAME))
+    return DOSE_COLUMN if table.has(DOSE_COLUMN) else next(names, None)
+
+
 def rules_of(texts: Sequence[str], table: Table, roles: Roles, high_dose: float) -> list[Rule]:
     """The user's rules, and the one for `high_dose` Gy a fraction or more, unless that is infinite."""
     rules = [Rule.parse(text, table, roles) for text in texts]
-    if math.isfinite(high_dose):
-        # Where a planning system exports no dose, a blank says nothing about the plan.
-        filled = table.has(DOSE_COLUMN) and bool((table.text(DOSE_COLUMN) != "").mean() > 0.5)
-        rules.append(Rule(DOSE_COLUMN, ">=", f"{high_dose:g}", blank_matches=filled, required=filled))
-    return rules
+    if not math.isfinite(high_dose):
+        return rules
+    column = dose_column(table)
+    if column is None:
+        log.info("No %s column was found, so plans are not measured for a high dose.", DOSE_COLUMN)
+    # Where a planning system exports no dose, a blank says nothing about the plan.
+    filled = column is not None and bool((table.text(column) != "").mean() > 0.5)
+    limit = high_dose * (100 if column and "cgy" in column.lower() else 1)
+    return [*rules, Rule(column or DOSE_COLUMN, ">=", f"{limit:g}", blank_matches=filled, required=filled)]
 
 
 def matching_any(rules: Iterable[Rule], table: Table) -> np.ndarray:

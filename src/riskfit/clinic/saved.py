@@ -102,6 +102,7 @@ class Contents(Component):
     guards: list[_Guard]
     machines: _Machines | None
     measurement: _Measurement | None
+    vouched: list[str] = []  # noqa: RUF012
     scales: dict[str, tuple[float, float]]
     definitions: _Definitions | None
     data_fingerprint: str

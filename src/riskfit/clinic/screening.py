@@ -12,6 +12,7 @@ from riskfit.plans import DELIVERY_FEATURES, FEATURES
 from riskfit.plans.columns import (
     FACT_COLUMNS,
     GUARDED_COLUMNS,
+    KIND_COLUMNS,
     NOT_FEATURE_COLUMNS,
     SITE_COLUMN,
     SIZE_COLUMNS,
@@ -20,14 +21,15 @@ from riskfit.plans.table import definitions_of
 from riskfit.tables import Roles, Table, kinds, normal_name
 from riskfit.tables.roles import DROPPED, MAX_LEVELS, UNKNOWN_TEXT
 
-_COMPUTED = {
-    normal_name(name) for name in (*FEATURES, *SIZE_COLUMNS)
-}  # from the plan, before any measurement
+_OWN_NAMES = {normal_name(name) for name in (*FEATURES, *SIZE_COLUMNS)}
 # A plan with a blank feature is always measured, so a patchier column costs more than it gives.
 _MOST_BLANK = 0.2
 _LEAST_UNMEASURED = 5
 # Real plan features reached a rank correlation of 0.62 and an AUC of 0.89, and simulated ones 0.71 and 0.95.
 _MOST_CORRELATION, _MOST_AUC = 0.8, 0.96
+# Under one of riskfit's own names, in a table that it did not compute. Simulated features reach 0.88, and in
+# small tables an AUC of nearly 1.
+_MOST_OWN_CORRELATION = 0.92
 _MOST_RATE_CORRELATION = 0.5  # for a column whose values look like passing rates
 _MOST_SIZE_AUC = 0.98  # by the distance from the median, which is a second try
 _CHANCE = 0.001  # that a check stops a table of which no column has to do with the result
@@ -50,7 +52,7 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float)
     # 0/1 columns that were taken for machines by their cells alone may as well be "redone" and "not redone".
     flags = roles.machine if len(roles.machine) > 1 else []
     machine = [] if flags and not _are_named_machines(known, flags) else roles.machine
-    doubtful = [name for name in unnamed if normal_name(name) not in _COMPUTED and name not in machine]
+    doubtful = [name for name in unnamed if normal_name(name) not in _OWN_NAMES and name not in machine]
     numeric = [name for name in doubtful if name in roles.numeric]
 
     aside = _patchy(known, roles, unnamed)
@@ -58,11 +60,9 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float)
     later = _blank_with_result(table, roles, kept, [*doubtful, *roles.guards])
     aside |= dict.fromkeys(later, "blank just where the result is")
 
-    suspects = [name for name in numeric if name not in aside and not kinds.is_kind(name, kinds.KIND_FLAG)]
-    chance, failing = _CHANCE / max(len(suspects), 1), rates < threshold
-    ranks = pd.Series(rates).rank().to_numpy()
-    leaks = {name: _too_good(known.numbers(name), ranks, failing, chance) for name in suspects}
-    if leaks := {name: how for name, how in leaks.items() if how}:
+    failing = rates < threshold
+    leaks = _leaks(known, roles, [name for name in unnamed if name not in aside], machine, rates, failing)
+    if leaks:
         names = ",".join(f'"{name}"' if "," in name else name for name in leaks).replace('"', '\\"')
         raise InputError(
             f"{table.path}: " + "; ".join(f"'{name}' {how}" for name, how in leaks.items()) + ". That is too "
@@ -95,6 +95,25 @@ def screened(table: Table, roles: Roles, measured: np.ndarray, threshold: float)
             "plan features or fill them in, or name those to use with --features."
         )
     return screened
+
+
+def _leaks(
+    table: Table, roles: Roles, names: list[str], machine: list[str], rates: np.ndarray, failing: np.ndarray
+) -> dict[str, str]:
+    """How each of these features, or the machine, gives the result away, if it does."""
+    names = list(dict.fromkeys([*names, *(name for name in machine if name not in roles.named)]))
+    if definitions_of(table):  # these came from the plan files
+        names = [name for name in names if normal_name(name) not in _OWN_NAMES and name not in KIND_COLUMNS]
+    chance, ranks = _CHANCE / max(len(names), 1), pd.Series(rates).rank().to_numpy()
+    leaks = {}
+    for name in names:
+        if name in roles.numeric and name not in machine and not kinds.is_kind(name, kinds.KIND_FLAG):
+            own = normal_name(name) in _OWN_NAMES
+            leaks[name] = _too_good(table.numbers(name), ranks, failing, chance, own)
+        # A kind of plan may well hold most failures. A value that is typed on a repeat holds little else.
+        elif _rare_values_fail(folded(table.text(name)), failing, chance, pure=0.5):
+            leaks[name] = "has values that hold most failing plans and little else"
+    return {name: how for name, how in leaks.items() if how}
 
 
 def _without_facts(table: Table, roles: Roles) -> Roles:
@@ -171,27 +190,27 @@ def _are_named_machines(table: Table, flags: list[str]) -> bool:
     return bool(marked.mean() > 0.9) and all(kinds.is_kind(name, kinds.MACHINE_WORD) for name in flags)
 
 
-def _too_good(values: np.ndarray, ranks: np.ndarray, failing: np.ndarray, chance: float) -> str | None:
-    """How a numeric column gives the result away, if it does so beyond `chance`."""
+def _too_good(
+    values: np.ndarray, ranks: np.ndarray, failing: np.ndarray, chance: float, own: bool
+) -> str | None:
+    """How a numeric column gives the result away, if it does so beyond `chance`. `own`: it has riskfit's name."""
     filled = np.isfinite(values)
     if filled.sum() > 3:
         numbers, fails = values[filled], failing[filled]
         count, bad = len(numbers), int(fails.sum())
         # A signed error, such as a dose difference, tells by its size.
-        for how, each in (
-            ("", numbers),
-            (", by its distance from its median", abs(numbers - np.median(numbers))),
-        ):
-            own = pd.Series(each).rank().to_numpy()
-            if np.ptp(own) == 0 or np.ptp(ranks[filled]) == 0:
+        sizes = abs(numbers - np.median(numbers))
+        for how, each in (("", numbers), (", by its distance from its median", sizes)):
+            order = pd.Series(each).rank().to_numpy()
+            if np.ptp(order) == 0 or np.ptp(ranks[filled]) == 0:
                 continue
-            correlation = abs(np.corrcoef(own, ranks[filled])[0, 1])
+            correlation = abs(np.corrcoef(order, ranks[filled])[0, 1])
             is_rate = not how and 85 <= np.median(numbers) <= numbers.max() <= 100  # as at another criterion
-            limit = _MOST_RATE_CORRELATION if is_rate else _MOST_CORRELATION
+            limit = _MOST_OWN_CORRELATION if own else _MOST_RATE_CORRELATION if is_rate else _MOST_CORRELATION
             if correlation >= limit and _tail(correlation * math.sqrt(count - 1)) < chance:
                 return f"follows the result{how} (rank correlation {correlation:.2f})"
-            if 0 < bad < count:
-                excess = abs(own[fails].mean() - own[~fails].mean()) / count  # the AUC less a half
+            if 0 < bad < count and not own:
+                excess = abs(order[fails].mean() - order[~fails].mean()) / count  # the AUC less a half
                 spread = math.sqrt((count + 1) / (12 * bad * (count - bad)))
                 if 0.5 + excess >= (_MOST_SIZE_AUC if how else _MOST_AUC) and _tail(excess / spread) < chance:
                     return f"tells failing plans from passing ones{how} (AUC {0.5 + excess:.2f})"
@@ -200,6 +219,8 @@ def _too_good(values: np.ndarray, ranks: np.ndarray, failing: np.ndarray, chance
         codes = np.where(filled, codes != np.bincount(codes).argmax(), 2)
     if _rare_values_fail(codes, failing, chance):
         return "has rare values that hold most failing plans and few passing ones"
+    if not own and _rare_values_fail(codes, failing, chance, shares=(0.9, 1 / 3)):
+        return "has a usual value that almost no failing plan has"
     return None
 
 
@@ -207,8 +228,15 @@ def _tail(z: float) -> float:
     return math.erfc(z / math.sqrt(2))
 
 
-def _rare_values_fail(cells: np.ndarray, failing: np.ndarray, chance: float) -> bool:
-    """Whether some values, not the commonest, hold over half of the failing rows and under a tenth of the rest."""
+def _rare_values_fail(
+    cells: np.ndarray,
+    failing: np.ndarray,
+    chance: float,
+    shares: tuple[float, float] = (0.5, 0.1),
+    pure: float = 0,
+) -> bool:
+    """Whether some values, not the commonest, hold over the first share of the failing rows and under the second
+    of the rest, while over the share `pure` of their own rows fail."""
     from scipy.stats import hypergeom  # slow to import, and triage has no use for it
 
     codes = pd.factorize(cells)[0]
@@ -216,7 +244,8 @@ def _rare_values_fail(cells: np.ndarray, failing: np.ndarray, chance: float) -> 
     order = np.argsort(-bad / rows, kind="stable")
     order = order[order != (rows - bad).argmax()]
     held, among = np.cumsum(bad[order]), np.cumsum(rows[order])
-    telling = (2 * held > failing.sum()) & (10 * (among - held) < (~failing).sum())
+    telling = (held > shares[0] * failing.sum()) & (among - held < shares[1] * (~failing).sum())
+    telling &= held > pure * among
     return any(  # Fisher's exact test, times the ways to choose that many values
         hypergeom.sf(held[last] - 1, len(codes), failing.sum(), among[last]) * math.comb(len(order), last + 1)
         < chance

@@ -23,10 +23,8 @@ RATE_COLUMN, DATE_COLUMN, SPOT_CHECK_COLUMN = "gpr", "qa_date", "spot_check"
 SITE_COLUMN, DETECTOR_COLUMN, CRITERION_COLUMN = "site", "detector", "criterion"  # where the QA log has them
 
 # What a plan file says beside its apertures, for each fraction group.
-FRACTIONS_COLUMN, DOSE_COLUMN = (
-    "fractions",
-    "dose_per_fraction",
-)  # the dose in Gy; blank if the file gives none
+FRACTIONS_COLUMN = "fractions"
+DOSE_COLUMN = "dose_per_fraction"  # in Gy; blank if the file gives none
 COUCH_COLUMN, ISOCENTRES_COLUMN = "couch_angles", "isocentres"  # how many different ones
 SYSTEM_COLUMN, APPROVAL_COLUMN = "planning_system", "approval_status"
 REJECTED = "REJECTED"  # an approval status
@@ -45,7 +43,7 @@ GUARDED_COLUMNS = (*KIND_COLUMNS, COUCH_COLUMN, ISOCENTRES_COLUMN, SYSTEM_COLUMN
 
 # What a column of a QA log can hold. `riskfit features` has a flag for each, such as --rate-column.
 LOG_ROLES = {
-    "rate": "the gamma passing rate",
+    "rate": "the gamma passing rate; repeat it for a column an arc, and the worst counts",
     "uid": "the plan's SOPInstanceUID",
     "patient": "the patient's ID",
     "plan": "the plan's label or name",

@@ -13,11 +13,17 @@ _MOST_IMAGING_MU = 15  # a megavoltage cone-beam CT
 _STILL = 0.05  # mm or degrees
 _MOTIONS = {
     "the collimator": ("BeamLimitingDeviceAngle",),
+    "the gantry's pitch": ("GantryPitchAngle",),
     "the couch": (
         *("PatientSupportAngle", "TableTopEccentricAngle", "TableTopPitchAngle", "TableTopRollAngle"),
         *("TableTopVerticalPosition", "TableTopLongitudinalPosition", "TableTopLateralPosition"),
         "IsocenterPosition",
     ),
+}
+# Between equal angles, a direction means a full turn.
+_DIRECTIONS = {
+    "the collimator": "BeamLimitingDeviceRotationDirection",
+    "the couch": "PatientSupportRotationDirection",
 }
 _UNSEEN = {
     "a wedge": ("NumberOfWedges", "WedgeSequence"),
@@ -57,6 +63,8 @@ def _moves(points: list[Item], keyword: str) -> np.ndarray:
     """For each interval, whether the value changes. A control point that omits it keeps the latest."""
     moves = np.zeros(len(points) - 1, bool)
     given = {index: raw for index, point in enumerate(points) if (raw := point.stored(keyword))}
+    if first := next(iter(given), 0):  # it was not stated before, so perhaps 0
+        moves[first - 1] = points[first].numbers(keyword).any()
     if len(set(given.values())) > 1:
         steps = np.abs(np.diff([points[index].numbers(keyword) for index in given], axis=0))
         if keyword.endswith("Angle"):
@@ -75,7 +83,8 @@ def unseen(beam: Item, points: list[Item], delivered: np.ndarray) -> list[str]:
     on = np.diff(delivered) > 0
     restated = given_in(points[1:], chain(*_MOTIONS.values()))  # mostly none
     for part, keywords in _MOTIONS.items():
-        if any(_moves(points, keyword)[on].any() for keyword in restated.intersection(keywords)):
+        turns = part in _DIRECTIONS and on[0] and points[0].code(_DIRECTIONS[part]) in ("CW", "CC")
+        if turns or any(_moves(points, keyword)[on].any() for keyword in restated.intersection(keywords)):
             found.append(f"moves {part} with the beam on")
     if _moves(points, "NominalBeamEnergy").any():
         found.append("changes its energy")

@@ -13,14 +13,12 @@ from riskfit.tables.names import normal_name, words
 from riskfit.tables.table import Table
 
 _NUMBER = r"(\d\d?(?:[.,]\d+)?)"
-_PERCENT, _MM = r"(?:%|pct|p)", "mm"
+_PERCENT, _MM = r"(?:%|pct|p)", "(?:mm|мм|㎜|毫米)"
 _BETWEEN = r"[^\d]{0,12}?"
 _BOTH = re.compile(
     rf"(?<![\d.]){_NUMBER}\s*{_PERCENT}{_BETWEEN}{_NUMBER}\s*{_MM}|(?<![\d.]){_NUMBER}\s*{_MM}{_BETWEEN}{_NUMBER}\s*%"
 )
-_BARE = re.compile(
-    r"(?<![\d./])([1-7](?:[.,][05])?)\s*%?\s*[/_ -]\s*([1-5](?:[.,][05])?)(?![\d./]|_\d)"
-)  # 3/2
+_BARE = re.compile(r"(?<![\d./])([1-7](?:[.,][05])?)\s*%?\s*[/_ -]\s*([1-5](?:[.,][05])?)(?![\d./]|_\d)")
 _LOCAL = r"lo[ck]a+l"
 _NORMALISATION = re.compile(rf"({_LOCAL}|globa+l)e?( dos[ei]s?| gamma| max\w*)?$", re.IGNORECASE)
 _DETECTOR = (
@@ -68,6 +66,11 @@ def one_measurement(table: Table, target: str, where: bool = False) -> Measureme
         one_measurement(read_table(Path("qa.csv")), "gpr_3_2")  # Measurement(None, "3%/2mm")
     """
     target = table.find(target)
+    if table.columns and (unrated := table.text(target) == "").any():  # criteria as headings between the rows
+        first = table.columns[0]
+        headings = [cell for cell in table.take(unrated).counts(first) if _BOTH.search(cell.casefold())]
+        if len(set(headings) - set(table.take(~unrated).counts(first))) > 1:
+            _single(table, first, Counter(headings), _criterion, where=False)
     measured = table.take(table.text(target) != "")
     columns = {
         name: cells for name in table.columns if name != target and (cells := _few_cells(measured, name))
@@ -220,17 +223,14 @@ def _single(
         return next(iter(kinds), None)
     safe = r"[\d.]{1,4}|[\d.]+%/[\d.]+mm( local)?(, threshold [\d.]+%)?|local|global"
     shown = {kind: kind if re.fullmatch(safe, kind) or _is_detector(kind) else "" for kind in kinds}
-    found = ", ".join(
-        f"{shown[kind] or 'another'} in {count} row{'s' * (count > 1)}"
-        for kind, count in kinds.most_common(6)
-    )
+    counted = [f"{shown[kind]} in {n} row{'s' * (n > 1)}" for kind, n in kinds.most_common(6) if shown[kind]]
+    found = ", ".join(counted) if all(shown.values()) else f"{len(kinds)} different values"
     choice = shown[kinds.most_common(1)[0][0]] or "VALUE"
-    cure = (
-        f'Choose, as in --where "{name}={choice}"'
-        if where
-        else "Keep the rows of one, in a table of their own"
-    )
+    cure = "Keep the rows of one, in a table of their own"
+    if where:
+        cure = f'Choose, as in --where "{name}={choice}"'
     raise InputError(
         f"{table.path}: the measured rows differ in '{name}' ({found}). A model takes one set of criteria and "
-        f"one detector. {cure}. If the column is no setting of the measurement, remove it."
+        f"one detector. {cure}. If the column is no setting of the measurement, remove it"
+        + ("." if where else f', or fit with --drop "{name}".')
     )

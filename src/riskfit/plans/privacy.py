@@ -3,13 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import groupby, permutations
 from pathlib import Path
 
 MASK = "[patient]"
 _DISTINCTIVE = 5  # characters; anything shorter is masked only as a whole word, so Li leaves Liver alone
+_LABEL_LENGTH = 16  # the most that DICOM allows
 # Words in the names of phantoms and anonymised patients, which identify nobody.
 _NOT_NAMES = {
     *("anon", "anonymized", "anonymous", "patient", "phantom", "plan", "qa", "test", "unknown"),
@@ -57,11 +58,17 @@ def _is_word_edge(text: str, index: int) -> bool:
     return caseless or (before.islower() and after.isupper())
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
+def masked(text: str, secrets: Collection[str]) -> str:
     """`text` with MASK in place of each of `secrets`, whatever its case, accents and separators."""
     composed = unicodedata.normalize("NFC", text)
     letters = list(map(_squeezed, composed))
     squeezed = "".join(letters)
+    if len(composed) == _LABEL_LENGTH:  # a name may have been cut short
+        starts = {(secret, secret[:end]) for secret in secrets for end in range(_DISTINCTIVE, len(secret))}
+        secrets = [
+            *secrets,
+            *(start for name, start in starts if name.isalpha() and squeezed.endswith(start)),
+        ]
     secrets = [secret for secret in secrets if secret in squeezed]
     if not secrets:
         return text
@@ -81,7 +88,7 @@ def masked(text: str, secrets: Iterable[str]) -> str:
     return "".join(MASK if hide else "".join(composed[index] for index in run) for hide, run in runs)
 
 
-def masked_file_name(path: Path, secrets: Iterable[str], header_known: bool = True) -> str:
+def masked_file_name(path: Path, secrets: Collection[str], header_known: bool = True) -> str:
     """The base name alone, since folders are often named after patients."""
     name = os.fsencode(path.name).decode("utf-8", "replace")  # invalid bytes could not be written out
     if not header_known:  # Varian's pattern, RP.<PatientID>.<label>.dcm, but not RP.<UID>.dcm

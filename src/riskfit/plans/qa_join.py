@@ -5,6 +5,8 @@ neither a beam column nor a date column to be recognised.
 """
 
 import math
+import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +27,10 @@ from riskfit.plans.plan import Plan
 from riskfit.plans.qa_log import Entry, QaLog
 from riskfit.plans.qa_match import PlanIndex, Unmatched
 from riskfit.plans.table import feature_frame
+
+Matched = dict[int, dict[int, list[Entry]]]  # by plan and fraction group
+
+_USUAL_THRESHOLD = 95
 
 
 @dataclass(frozen=True)
@@ -48,20 +54,27 @@ class Joined:
 def join_log(plans: Sequence[Plan], log: QaLog, per_beam: bool = False) -> Joined:
     """With `per_beam`, each beam's row holds the rate of its plan."""
     index = PlanIndex(plans)
-    matched, left_out = _match(index, log.entries())
-    rows = sorted({entry.row for groups in matched.values() for found in groups.values() for entry in found})
-    measurement = one_measurement(log.table.take(rows), log.columns["rate"][0], where=True)
+    matched, left_out, suspects = _match(index, log.entries(), log.totals())
+    rows = sorted({entry.row for groups in matched.values() for entry in _entries(groups)})
+    rate = log.columns["rate"][0]
+    headings = np.flatnonzero(log.table.text(rate) == "").tolist()
+    measurement = one_measurement(log.table.take(sorted({*rows, *headings})), rate, where=True)
     settings = {DETECTOR_COLUMN: measurement.detector, CRITERION_COLUMN: measurement.criterion}
     dates, spot_checks = log.dates(rows), log.spot_checks(rows)
 
     measured, results, warnings = [], [], []
     for place in sorted(matched):
         plan, groups = plans[place], matched[place]
+        rates, doubt = _rates(groups, suspects.get(place, []))
+        if doubt:
+            warnings.append(f"{plan}: {doubt}. Correct or delete that row, or add the plan that it measured.")
+        if any(map(math.isnan, rates.values())):
+            plan = replace(plan, warnings=[*plan.warnings, doubt])
         measured.append(replace(plan, groups={n: beams for n, beams in plan.groups.items() if n in groups}))
         warnings += _gaps(plan, groups)
         for number, beams in measured[-1].groups.items():
             found = groups[number]
-            result: dict[str, float | str] = {RATE_COLUMN: min(entry.rate for entry in found)}
+            result: dict[str, float | str] = {RATE_COLUMN: rates[number]}
             if dates:
                 result[DATE_COLUMN] = _earliest([dates[entry.row] for entry in found])
             if spot_checks:
@@ -81,15 +94,33 @@ def join_log(plans: Sequence[Plan], log: QaLog, per_beam: bool = False) -> Joine
     )
 
 
-def _left_out(entry: Entry, reason: str) -> LeftOut:
-    return LeftOut(entry.line, entry.rate, reason)
+def _entries(groups: dict[int, list[Entry]]) -> set[Entry]:
+    return {entry for found in groups.values() for entry in found}
 
 
-def _match(index: PlanIndex, entries: list[Entry]) -> tuple[dict[int, dict[int, list[Entry]]], list[LeftOut]]:
-    """The valid rows by plan and fraction group, and the others."""
-    matched: dict[int, dict[int, list[Entry]]] = defaultdict(dict)
-    left_out = []
+def _match(
+    index: PlanIndex, entries: list[Entry], totals: dict[int, float]
+) -> tuple[Matched, list[LeftOut], dict[int, list[LeftOut]]]:
+    """The valid rows, the others, and for each plan those of the others that may yet be its own."""
+    matched: Matched = defaultdict(dict)
+    left_out: list[LeftOut] = []
+    suspects: dict[int, list[LeftOut]] = defaultdict(list)
+    owners: list[set[int]] = [set()]  # the plans that each row may be of, after a blank for the header
+
+    def leave_out(line: int, rate: float, reason: str, places: set[int]) -> None:
+        left_out.append(LeftOut(line, rate, reason))
+        for place in places:
+            suspects[place].append(left_out[-1])
+
+    above = None
     for entry in entries:
+        numbered = re.search(r"\d", entry.uid + entry.patient)
+        places = index.related(entry) or (set() if numbered else owners[-1])
+        # One word for both patient and plan, which is nobody's ID, says "ditto" in some language.
+        cells = [*filter(None, (entry.uid, entry.patient)), *entry.plan_names]
+        if above and len(cells) > 1 and len(set(cells)) == 1 and not (numbered or index.related(entry)):
+            entry = replace(entry, uid=above.uid, patient=above.patient, plan_names=above.plan_names)
+        above = entry
         try:
             if not entry.gamma:
                 raise Unmatched("its summary is not a gamma analysis")
@@ -97,16 +128,35 @@ def _match(index: PlanIndex, entries: list[Entry]) -> tuple[dict[int, dict[int, 
                 raise Unmatched("no valid rate: blank, or an error code")
             place, groups = index.match(entry)
         except Unmatched as reason:
-            left_out.append(_left_out(entry, str(reason)))
+            leave_out(entry.line, entry.rate, str(reason), places if entry.gamma else set())
         else:
+            places = {place}
             for number in groups:
                 matched[place].setdefault(number, []).append(entry)
+        owners.append(places)
+    lines = [entry.line for entry in entries]
+    for line, rate in totals.items():
+        leave_out(line, rate, "a summary row", owners[bisect(lines, line)])
     for place in list(matched):  # a label is unique only within a course
-        found = {entry for rows in matched[place].values() for entry in rows}
-        if len({entry.course for entry in found if entry.course and not entry.uid}) > 1:
-            left_out += [_left_out(entry, "ambiguous: rows of two courses match one plan") for entry in found]
-            del matched[place]
-    return dict(matched), left_out
+        if len({entry.course for entry in _entries(matched[place]) if entry.course and not entry.uid}) > 1:
+            for entry in _entries(matched.pop(place)):
+                leave_out(entry.line, entry.rate, "ambiguous: rows of two courses match one plan", set())
+    return dict(matched), left_out, suspects
+
+
+def _rates(groups: dict[int, list[Entry]], suspects: list[LeftOut]) -> tuple[dict[int, float], str]:
+    """A plan's rate for each fraction group, never above that of a row which may be its own, and any doubt.
+
+    Such a rate is withheld. Where the plan fails anyway that would lose a failure, so the lower rate counts.
+    """
+    rates = {number: min(entry.rate for entry in found) for number, found in groups.items()}
+    if not (lower := [row for row in suspects if row.rate < max(rates.values())]):
+        return rates, ""
+    worst = min(lower, key=lambda row: row.rate)
+    doubt = f"the log's line {worst.line} is lower ({worst.rate:g}) and may be this plan's, so"
+    if min(rates.values()) < _USUAL_THRESHOLD:
+        return {number: min(rate, worst.rate) for number, rate in rates.items()}, f"{doubt} it counts"
+    return dict.fromkeys(rates, math.nan), f"{doubt} its rate is left blank"
 
 
 def _earliest(dates: list[np.datetime64]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from riskfit.errors import InputError
 from riskfit.plans.columns import LOG_ROLES
-from riskfit.plans.measurement import same_setting
-from riskfit.tables import Table, normal_name, read_table
+from riskfit.plans.measurement import one_measurement, same_setting
+from riskfit.plans.verdicts import check_blank_rates
+from riskfit.tables import Table, find_date, kinds, normal_name, read_table
 
 _MEASURING = ("QA", "Meas", "Measurement", "Measured", "Delivery", "Test")
 # Headers for each role, best first. Case and spacing do not matter.
@@ -41,6 +42,10 @@ _RATE = re.compile(
     r"^gpr|pass(ing)?rate|^(gamma(index|pass|result)?|pass(ed)?(?=.*%)|%pass(ed)?)[\d (%/m)]*$"
 )
 _LIMIT = re.compile(r"limit|tolerance|criteri|threshold|action|predict")
+# Other quantities that lie a little below 100 in the known exports.
+_NO_RATE = (
+    rf"{_LIMIT.pattern}|\b(dta|dev|dd|dos[ei]s?|dist\w*|points|s[asd]d|mm|cm|age|corr\w*|score|cutoff)\b"
+)
 _UID = re.compile(r"\d+(\.\d+){3,}")
 
 
@@ -69,16 +74,19 @@ def folded(text: str) -> str:
 @dataclass
 class QaLog:
     table: Table
-    columns: dict[str, list[str]]  # by role; only "plan" may have several
+    columns: dict[str, list[str]]  # by role; only "plan" and "rate" may have several
     day_first: bool | None
     continued: list[int]  # the lines that take their plan from the row above
+    other_rates: list[str]  # columns that look like passing rates, and were not chosen
 
     def entries(self) -> list[Entry]:
         """Raises InputError for a rate that is no plain number: left out, FAIL or <90 would hide a failure."""
         table = self.table
         gamma = np.array([not cell or "gamma" in cell.casefold() for cell in self._text("summary")])
-        rates = table.rates(self.columns["rate"][0], strict=False)
-        table.take(gamma).rates(self.columns["rate"][0], error_codes=True)
+        for column in self.columns["rate"]:
+            table.take(gamma).rates(column, error_codes=True)
+        rates = _worst(table, self.columns["rate"])
+        check_blank_rates(table.take(gamma), self.columns["rate"][0], rates[gamma])
         mu = table.numbers(self.columns["mu"][0]) if self.columns["mu"] else np.full(len(table), np.nan)
         names, sites = [table.text(column) for column in self.columns["plan"]], self._text("site")
         texts = {role: self._text(role) for role in ("uid", "patient", "beam", "course")}
@@ -95,6 +103,13 @@ class QaLog:
             )
             for row, line in enumerate(table.lines)
         ]
+
+    def totals(self) -> dict[int, float]:
+        """The rates of rows such as Total, by line, where they may sum up a plan and not the whole log."""
+        rows, beam = self.table.summaries, self.columns["beam"]
+        if rows is None or not (rows.lines[0] < self.table.lines[-1] or (beam and any(rows.text(beam[0])))):
+            return {}
+        return dict(zip(rows.lines.tolist(), _worst(rows, self.columns["rate"]).tolist(), strict=True))
 
     def _text(self, role: str) -> np.ndarray:
         return self.table.text(self.columns[role][0]) if self.columns[role] else np.full(len(self.table), "")
@@ -115,28 +130,33 @@ class QaLog:
 
 def read_log(
     path: Path,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     where: Mapping[str, str] | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
 ) -> QaLog:
-    """Read a log. `columns` gives the header for any of LOG_ROLES, or "" for none; `where` keeps only the
-    rows with the given values in the given columns."""
-    columns, where = columns or {}, where or {}
-    known = [header for headers in _HEADERS.values() for header in headers]
-    table = read_table(path, [*filter(None, columns.values()), *where, *known, *_RATE_HEADERS], encoding)
+    """Read a log. `columns` gives the header for any of LOG_ROLES, "" for none, or several for the rate or
+    the plan; `where` keeps only the rows with the given values in the given columns."""
+    given = {role: [each] if isinstance(each, str) else each for role, each in (columns or {}).items()}
+    where = where or {}
+    known = [header for headers in (*given.values(), *_HEADERS.values()) for header in headers if header]
+    table = read_table(path, [*known, *where, *_RATE_HEADERS], encoding)
     found = _recognised(table)
-    for role, header in columns.items():
+    for role, headers in given.items():
         if role not in LOG_ROLES:
             raise InputError(f"A QA log has no role '{role}'. Choose from {', '.join(LOG_ROLES)}.")
-        found[role] = [table.find(header)] if header else []
+        if len(headers) > 1 and role not in ("rate", "plan"):
+            raise InputError(f"--{role}-column is given twice. Keep one.")
+        found[role] = [table.find(header) for header in headers if header]
     _check_roles(path, found)
+    other_rates = _other_rates(table, found, chosen="rate" in given)
     identity = [*found["uid"], *found["patient"], *found["plan"]]
-    continues = _continues(table, identity, found["patient"] or found["uid"])
-    table = table.filled_down(identity, continues)
-    continued = table.lines[continues & (table.text(found["rate"][0]) != "")].tolist()
+    before = np.array([table.text(column) for column in identity])
+    table = _filled_down(table, found)
     # Settings are merged over a plan's rows too, and a blank one must not make --where drop a failing beam.
     cells = np.array([table.text(column) for column in identity])
+    continued = (cells != before).any(axis=0) & np.isfinite(_worst(table, found["rate"]))
+    lines = table.lines[continued].tolist()
     table = table.filled_down(list(where), np.append(False, (cells[:, 1:] == cells[:, :-1]).all(axis=0)))
     for column, value in where.items():
         text = table.text(column)
@@ -144,18 +164,62 @@ def read_log(
         if not wanted.any():
             raise InputError(f"{path}: no row is left with that value of '{column}'. Check --where.")
         table = table.take(wanted)
-    return QaLog(table, found, day_first, continued)
+    return QaLog(table, found, day_first, lines, other_rates)
 
 
-def _continues(table: Table, identity: list[str], owner: list[str]) -> np.ndarray:
-    """The rows that name nobody and nothing new, as under cells merged over a plan's beams."""
-    continues = (table.text(owner[0]) == "") & (np.diff(table.lines, prepend=-1) == 1)
+def _worst(table: Table, columns: list[str]) -> np.ndarray:
+    return np.fmin.reduce([table.rates(column, strict=False) for column in columns])
+
+
+def _filled_down(table: Table, found: dict[str, list[str]]) -> Table:
+    """As under merged cells: a row that names nothing new is of the plan above, and any row without a patient
+    or UID is of the patient above."""
+    identity = [*found["uid"], *found["patient"], *found["plan"]]
     cells = np.array([table.text(column) for column in identity]).T
-    above = cells[0]
+    patient = np.array([column in found["patient"] for column in identity])
+    same, above = np.zeros(len(table), bool), cells[0]
     for row, own in enumerate(cells):
-        continues[row] &= bool(((own == "") | (own == above)).all() and (own != above).any())
-        above = above if continues[row] else own
-    return continues
+        same[row] = ((own == "") | (own == above)).all()
+        above = above if same[row] else np.where(patient & (own == ""), above, own)
+    no_uid = (cells[:, : len(found["uid"])] == "").all(axis=1)
+    return table.filled_down(found["patient"], same | no_uid).filled_down(identity, same)
+
+
+def _other_rates(table: Table, found: dict[str, list[str]], chosen: bool) -> list[str]:
+    """Columns that look like passing rates and are somewhere the lower. Raises InputError where one may be
+    another arc's or an earlier attempt's, unless the user has `chosen` and the headers say nothing of that."""
+    rates, first = found["rate"], found["rate"][0]
+    taken = {table.find(name) for names in found.values() for name in names}
+
+    def header(name: str) -> object:
+        return one_measurement(table.without(table.columns), name)
+
+    def is_lower(name: str) -> bool:
+        values = table.rates(name, strict=False)
+        known = values[np.isfinite(values)]
+        if (table.numbers(name, strict=False) > 1).any() != (table.numbers(first, strict=False) > 1).any():
+            return False  # shares beside percentages
+        fixed = len(known) > 2 and np.ptp(known) == 0
+        if fixed or not len(known) or len(known) < 0.9 * table.counts(name).total() or known.max() < 50:
+            return False
+        return bool(np.median(known) >= 80 or len(known) < len(table)) and any(values < _worst(table, rates))
+
+    others = [name for name in table.columns if name not in taken and not kinds.is_kind(name, _NO_RATE)]
+    others = [name for name in others if table.is_numeric(name) and is_lower(name)]
+    alike = [name for name in others if header(name) == header(first)]
+    if chosen:
+        alike = [name for name in alike if re.sub(r"\d", "", name) == re.sub(r"\d", "", first)]
+    if alike or (len(rates) > 1 and not chosen):
+        choices = " or ".join(map(repr, rates + alike))
+        raise InputError(
+            f"{table.path}: the passing rate could be {choices}. Give --rate-column for each that counts, "
+            f"and the worst is used.{' Remove the others.' * chosen}"
+        )
+    if len(set(map(header, rates))) > 1:
+        raise InputError(
+            f"{table.path}: a model takes one set of criteria and one detector. Give one's rates."
+        )
+    return others
 
 
 def _recognised(table: Table) -> dict[str, list[str]]:
@@ -165,6 +229,8 @@ def _recognised(table: Table) -> dict[str, list[str]]:
     if table.has("ID"):  # the patient's in Portal Dosimetry, the plan's in riskfit's own tables
         found["uid" if any(map(_UID.fullmatch, table.text("ID"))) else "patient"].append("ID")
     found = {role: names if role == "plan" else names[:1] for role, names in found.items()}
+    if not found["date"] and (date := find_date(table)) and not kinds.is_kind(date, kinds.OTHER_EVENT):
+        found["date"] = [date]
     spelled = {name: normal_name(name) for name in table.columns}
     rates = [name for name, plain in spelled.items() if _RATE.search(plain) and not _LIMIT.search(plain)]
     return found | {"rate": rates}
@@ -172,10 +238,7 @@ def _recognised(table: Table) -> dict[str, list[str]]:
 
 def _check_roles(path: Path, found: dict[str, list[str]]) -> None:
     if not found["rate"]:
-        raise InputError(f"{path}: no column is named like a passing rate. Name it with --rate-column.")
-    if len(found["rate"]) > 1:
-        choices = " or ".join(map(repr, found["rate"]))
-        raise InputError(f"{path}: the passing rate could be {choices}. Choose with --rate-column.")
+        raise InputError(f"{path}: no column is named like a passing rate. Name each with --rate-column.")
     if not found["uid"] and not (found["patient"] and found["plan"]):
         lacks = "plan" if found["patient"] else "patient's ID"
         raise InputError(

@@ -61,7 +61,14 @@ class PlanIndex:
             for name in plan.private.names:
                 self._by_name[folded(plan.private.patient_id), folded(name)] |= meant
         self._patients = {patient for patient, _ in self._by_name}
-        self._without_zeros = {patient.lstrip("0") for patient in self._patients}
+        self._without_zeros: dict[str, set[int]] = defaultdict(set)
+        for (patient, _), places in self._by_name.items():
+            self._without_zeros[patient.lstrip("0")] |= places
+
+    def related(self, entry: Entry) -> set[int]:
+        """The plans that have the row's patient, give or take leading zeros, or its UID."""
+        own = self._without_zeros.get(entry.patient.lstrip("0"), set()) if entry.patient else set()
+        return own | (self._by_uid.get(entry.uid, set()) if entry.uid else set())
 
     def match(self, entry: Entry) -> tuple[int, list[int]]:
         """The plan's place and the fraction groups measured. Raises Unmatched."""

@@ -21,13 +21,15 @@ def describe_join(joined: Joined, log: QaLog) -> list[str]:
         f"{RATE_COLUMN} is the worst of each plan's valid measurements, over beams and repeats alike.",
         *(f"warning: {warning}" for warning in joined.warnings),
     ]
+    if log.other_rates:
+        lines.append(f"Not used, though they look like lower passing rates: {', '.join(log.other_rates)}.")
     by_reason = defaultdict(list)
     for row in joined.left_out:
         by_reason[row.reason].append(row)
     for reason, rows in by_reason.items():
         lines.append(f"Left out {len(rows)} of {len(log.table)} log rows, {reason}:\n  {_listed(rows)}")
     if log.continued:
-        lines.append(f"Taken to continue the row above, as they name no patient: {line_list(log.continued)}.")
+        lines.append(f"Taken to continue the row above, where they are blank: {line_list(log.continued)}.")
     if joined.left_out and log.columns["plan"] == VERISOFT_PLAN:
         lines.append(
             "VeriSoft's reports name no plan. Add a column with each plan's label (--plan-column) or its "

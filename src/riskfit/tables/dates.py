@@ -17,7 +17,7 @@ _CLOCK = re.compile(
     r"\s*(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
-_YEAR_FIRST = re.compile(r"((?:19|20)\d\d)(?:[-/. ]+(\d\d?)[-/. ]+(\d\d?)\.?|(\d\d)(\d\d))")
+_YEAR_FIRST = re.compile(r"((?:19|20)\d\d)(?:[-/. 年년]+(\d\d?)[-/. 月월]+(\d\d?)[.日일]?|(\d\d)(\d\d))")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")  # a date cell that lost its format: days since 1899-12-30
 _MONTHS = [

@@ -70,7 +70,8 @@ def to_table(
     header = _header(path, grid, expect)
     body = np.arange(len(grid.lines)) > header.row
     body &= ~_repeated_headers(path, grid, header, body)
-    other = _summaries(grid, body) | _notes(grid, body) | _fillers(grid, header, body)
+    summaries = _summaries(grid, body)
+    other = summaries | _notes(grid, body) | _fillers(grid, header, body)
     if other.any():
         log.warning(
             "%s: left out %s (summaries, notes or units, not plans).", path, line_list(grid.lines[other])
@@ -81,10 +82,11 @@ def to_table(
     if separator:
         _check_lengths(path, grid, header, body, separator)
 
-    rows = np.flatnonzero(body)
+    rows, summed = np.flatnonzero(body), np.flatnonzero(summaries)
     unbroken = rows[-1] - rows[0] + 1 == len(rows)
     names: list[str] = []
     cells: list[Cells] = []
+    totals: list[Cells] = []
     for place, name in enumerate(unmarked(pa.array(header.names)).to_pylist()):
         column = grid.columns[place]
         text = column[rows[0] : rows[-1] + 1] if unbroken else column.filter(body)
@@ -94,7 +96,10 @@ def to_table(
         if not repeat and (name or pc.any(pc.not_equal(text, "")).as_py()):
             names.append(name)
             cells.append(Cells(text, False if typed is None else typed[grid.lines[rows] - 1, place]))
-    return Table(path, names, [column.without_dittos() for column in cells], grid.lines[rows], separator)
+            totals.append(Cells(column.take(summed)))
+    table = Table(path, names, [column.without_dittos() for column in cells], grid.lines[rows], separator)
+    table.summaries = Table(path, names, totals, grid.lines[summed], separator) if len(summed) else None
+    return table
 
 
 def _header(path: Path, grid: Grid, expect: Sequence[str]) -> Header:

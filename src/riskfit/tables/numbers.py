@@ -113,11 +113,11 @@ def _cast(text: pa.ChunkedArray) -> np.ndarray | None:
 def _bare(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, np.ndarray]:
     """The cells without the column's unit, and which were percentages. A second unit stays, unreadable."""
     text = pc.replace_substring(unmarked(text), "−", "-")
-    if mask(
-        pc.match_substring_regex(text, "[０-９％]")
-    ).any():  # not by NFKC, which makes a digit of a footnote's ¹
+    # Not by NFKC, which makes a digit of a footnote's ¹.
+    if mask(pc.match_substring_regex(text, "[０-９％]")).any():
         for wide, plain in zip("０１２３４５６７８９．，－％", "0123456789.,-%", strict=True):
             text = pc.replace_substring(text, wide, plain)
+    text = pc.replace_substring_regex(text, r"^% ?(\d.*)", r"\1%")  # as in Turkish
     percent = mask(pc.ends_with(text, "%"))
     units = pc.struct_field(pc.extract_regex(text, rf"^[^\pL]*\d[\s\pZ]*(?P<unit>{_UNIT})$"), 0).drop_null()
     if len(units):

@@ -1,15 +1,17 @@
-"""What each column of a QA table is for. The target has no say here: `data/screening.py` then consults it."""
+"""What each column of a QA table is for. The target has no say here: `clinic/screening.py` then consults it."""
 
 import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from riskfit.errors import InputError
 from riskfit.tables import kinds
+from riskfit.tables.dates import parse_dates
 from riskfit.tables.kinds import is_kind
 from riskfit.tables.machines import machine_columns
 from riskfit.tables.names import identifies_person, is_name_or_birth, is_patient_id, is_personal, words
@@ -19,7 +21,10 @@ MAX_LEVELS = 30
 MAX_KNOWN_LEVELS = 300  # of a column that its name shows to be a category
 _PERSONAL = "about a person"
 DROPPED = "dropped"
+NO_ID = "No ID column was found, so each row counts as a plan. If a plan has several rows, give --id."
 UNKNOWN_TEXT = "text of no known kind"
+_NOT_ASKED = "not among the features asked for"
+_FIRST_YEAR = 2005  # earlier dates under an unknown name may be of births
 _FULL_NAME = re.compile(r"[^\W\d]{2}\^[^\W\d]|^[^\W\da-z]\D+, ?[^\W\da-z]\D*$")  # Doe^Jane or Doe, Jane
 
 
@@ -40,11 +45,18 @@ class Roles:
     guards: dict[str, bool] = field(default_factory=dict)
     named: list[str] = field(default_factory=list)  # features that the user vouches for
 
+    @property
+    def vouched(self) -> list[str]:
+        """The columns that, by the user's choices, say nothing of how plans were measured."""
+        return self.named + [name for name, why in self.set_aside.items() if why in (DROPPED, _NOT_ASKED)]
+
     def describe(self) -> str:
         """A few lines on which columns were used and which set aside."""
         features = self.numeric + [f"{name} (categories)" for name in self.categorical]
         named = {"Target": self.target, "ID": self.id, "Group": self.group, "Date": self.date}
         lines = [" ".join(f"{role}: {name}." for role, name in named.items() if name)]
+        if not (self.id or self.group):
+            lines.append(NO_ID)
         shown = features if len(features) <= 200 else [*features[:190], "...", *features[-5:]]
         lines.append(f"Features ({len(features)}): {', '.join(shown)}")
         by_reason = defaultdict(list)
@@ -65,9 +77,7 @@ def find_id(table: Table) -> str | None:
     found += filter(is_patient_id, table.columns)
     blank = {name: table.text(name) == "" for name in found if not _names_people(table, name)}
     filled = [name for name in blank if 2 * blank[name].sum() <= len(table)]
-    merged = [
-        name for name in blank if not blank[name][:1].any()
-    ]  # written once, on the first of a plan's rows
+    merged = [name for name in blank if not blank[name][:1].any()]  # written on a plan's first row alone
     return next(iter(filled + merged), None)
 
 
@@ -126,11 +136,7 @@ def assign_roles(
         name for name in table.columns if name in named or reasons.get(name, "") in (None, UNKNOWN_TEXT)
     ]
     machines = [machine] if machine else machine_columns(table, usable)
-    set_aside = {
-        name: reason or "not among the features asked for"
-        for name, reason in reasons.items()
-        if reason or asked
-    }
+    set_aside = {name: reason or _NOT_ASKED for name, reason in reasons.items() if reason or asked}
     chosen = named if asked else [name for name in usable if name not in set_aside]
     if not chosen:
         raise InputError(
@@ -251,12 +257,23 @@ def may_name_people(table: Table, name: str) -> bool:
 
 
 def find_date(table: Table) -> str | None:
-    """A date named for the measurement, else one that is named for no other event."""
+    """A date named for the measurement, else for no other event, else any column of recent dates."""
     named = [name for name in table.columns if is_kind(name, kinds.DATE) or is_kind(name, kinds.MEASURED)]
     dates = [name for name in named if not is_name_or_birth(name) and _holds_dates(table, name)]
     measured = [name for name in dates if is_kind(name, kinds.MEASURED)]
     plain = [name for name in dates if not is_kind(name, kinds.OTHER_EVENT)]
-    return next(iter([name for name in measured if name in plain] + measured + plain), None)
+    recent = (name for name in table.columns if not is_personal(name) and _holds_recent_dates(table, name))
+    return next(chain([name for name in measured if name in plain], measured, plain, recent), None)
+
+
+def _holds_recent_dates(table: Table, name: str) -> bool:
+    if not table.is_date(name):
+        return False
+    dates = parse_dates(table.text(name))
+    days = np.fmax(dates.day_first, dates.month_first)
+    # A year of two digits may be read a century late.
+    odd = (days < np.datetime64(str(_FIRST_YEAR))) | (days > np.datetime64("today") + 2 * 365)
+    return bool(odd.mean() < 0.1)
 
 
 def _holds_dates(table: Table, name: str) -> bool:

@@ -35,6 +35,7 @@ class Table:
     ) -> None:
         self.path = path
         self.lines = lines
+        self.summaries: Table | None = None  # the file's rows such as Mean or Total, which are no plans
         self.columns = [
             name if name and names.count(name) == 1 else f"{name} (column {place})".strip()
             for place, name in enumerate(names, 1)
@@ -63,6 +64,12 @@ class Table:
         chosen = rows if isinstance(rows, np.ndarray | slice) else list(rows)
         part = copy.copy(self)
         part._rows, part.lines = self._rows[chosen], self.lines[chosen]
+        return part
+
+    def without(self, names: Sequence[str]) -> "Table":
+        """With these left out of `columns`, for checks that go through them all."""
+        part, gone = copy.copy(self), set(map(normal_name, names))
+        part.columns = [name for name in self.columns if normal_name(name) not in gone]
         return part
 
     def filled_down(self, names: Sequence[str], rows: np.ndarray) -> "Table":
@@ -163,7 +170,7 @@ class Table:
         marks = numbers.marks
         if numbers.unsure and not marks:
             if not self._file_marks:
-                columns = map(self._numbers, self.columns)
+                columns = map(self._numbers, self._cells)
                 self._file_marks.append(set().union(*(column.marks for column in columns if column.mostly)))
             usual = {","} if self._separator == ";" else {"."}
             marks = self._file_marks[0] or (usual if set(numbers.unsure) == usual else set())
