@@ -98,6 +98,12 @@ def train(here: Path) -> None:
     assert list(here.glob("mlflow-artifacts/**/MLmodel"))
 
 
+def lightning(here: Path) -> None:
+    folder = here / "runs/lightning"
+    riskfit("train", *on_history(here), "epochs=2", "callbacks=checkpoint", f"hydra.run.dir={folder}")
+    assert list(folder.rglob("*.ckpt"))
+
+
 def boosting(here: Path) -> None:
     riskfit("train", *on_history(here), "learner=boosting", f"hydra.run.dir={here / 'runs/boosting'}")
     riskfit("predict", here / "runs/boosting", here / "today.csv", "-o", here / "boosting.csv")
@@ -161,7 +167,7 @@ def ui(here: Path) -> None:
     assert not answers(port)
 
 
-STEPS = (fit, triage, audit, features, train, boosting, sweep, search, report, collect, ui)
+STEPS = (fit, triage, audit, features, train, lightning, boosting, sweep, search, report, collect, ui)
 
 
 def main(folder: str, *chosen: str) -> int:

@@ -55,7 +55,8 @@ def compare(
 
 def _in_common(records: list[Record]) -> list[Record]:
     """Runs of several formats are told apart by that, and not by a dataset's keys that a release added or moved."""
-    configs, keys = [dict(runs.flatten(record.config)) for record in records], defaultdict(set)
+    configs = [dict(runs.flatten(record.config)) for record in records]
+    keys: dict[int, set[str]] = defaultdict(set)
     for record, config in zip(records, configs, strict=True):
         keys[record.format] |= {key for key in config if key.startswith("dataset.")}
     if len(keys) == 1:
@@ -75,7 +76,7 @@ def _resampled(rows: list[Row], pooled: list[dict[int, Path]]) -> list[Row]:
     from riskfit.metrics.differences import Sample
     from riskfit.metrics.resampling import Scores, resample
 
-    stored = {}
+    stored: dict[Path, Scores] = {}
     for path in (folder / runs.SCORES for seeds in pooled for folder in seeds.values()):
         try:
             stored |= {path.parent: Scores.load(path)} if path.exists() else {}
