@@ -10,7 +10,7 @@ from clinics import plans, table_of
 
 from riskfit.clinic.cohort import Cohort
 from riskfit.clinic.machines import Machines
-from riskfit.clinic.plan_ids import may_continue, plan_labels, row_ids
+from riskfit.clinic.plan_ids import plan_labels, row_ids
 from riskfit.clinic.rules import Rule, rules_of
 from riskfit.clinic.simulation import Clinic
 from riskfit.clinic.units import other_scale, scales_of
@@ -95,11 +95,6 @@ def test_the_only_column_of_dates_is_the_date_unless_it_may_be_of_births(ago, fo
 def test_a_table_without_an_id_says_so():
     assert "give --id" in cohort(LOG.rename(columns={"id": "Piano"})).notes
     assert "give --id" not in cohort(LOG).notes
-
-
-@pytest.mark.parametrize("word", ["j.w.", "aynı", "仝"])
-def test_one_small_word_under_a_numbered_id_may_continue_it(word):
-    assert may_continue(np.array(["Z1", word], object)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -35,15 +35,12 @@ def plan_labels(table: Table, column: str) -> np.ndarray:
 def may_continue(ids: np.ndarray) -> np.ndarray:
     """Which rows may be part of the plan above, though their ID is another.
 
-    A blank may be a merged cell. Among numbered IDs, a word that keeps returning or has no capital may be "ditto"
-    in some language.
+    A blank may be a merged cell. A word that keeps returning among numbered IDs may be "ditto" in some language.
     """
     codes, distinct = pd.factorize(ids)
     numbered = np.array([bool(re.search(r"\d", text)) for text in distinct], bool)
     returns = np.bincount(codes[np.diff(codes, prepend=-1) != 0], minlength=len(distinct)) > 1
-    small = np.array([text == text.lower() for text in distinct], bool)
-    ratio = numbered.sum() / max((~numbered).sum(), 1)
-    return (ids == "") | (~numbered & ((returns & (ratio >= 2)) | (small & (ratio >= 1))))[codes]
+    return (ids == "") | ((returns & ~numbered)[codes] & (numbered.sum() >= 2 * (~numbered).sum()))
 
 
 def case_codes(table: Table, roles: Roles, plans: np.ndarray, day_first: bool | None) -> np.ndarray:
