@@ -1,6 +1,7 @@
 """Figures computed independently on CIFAR-10H, the dermatology annotations and the toy problem."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -131,6 +132,6 @@ def test_dermatology(cases, rule, expected, spread):
 )
 def test_toy(rule, expected, spread):
     toys = (ToyDataset(training_rows=0, pool=2000, radius=1, ambiguous=True, seed=seed) for seed in range(50))
-    posteriors = (toy.examples().labels.plausibilities for toy in toys)
+    posteriors = (toy.load(SimpleNamespace(kind="classes")).targets for toy in toys)
     measured = np.mean([over_half_splits(rows, rows, 0.05, 1, ambiguity=rule) for rows in posteriors], axis=0)
     assert (abs(measured - expected) < spread).all()
