@@ -174,3 +174,19 @@ def test_the_reference_keeps_no_plans_own_value(count):
     sketch = Sketch.of(values)
     assert not np.isin([*sketch.quantiles, sketch.mean], values).any()
     assert len(sketch.quantiles) == min(count // 5, 100)
+
+
+@pytest.mark.parametrize("typed", [{"MU": np.nan}, {"site": "Lungs"}, {"machine": "TrueBeam"}])
+def test_a_skipped_plan_that_fails_badly_alarms_though_its_row_differs(model, audit, triage, typed):
+    frame = later(40)
+    skipped = triage(model, frame, "--spot-check=0").decision == "skip"
+    log = pd.concat([frame[~skipped], frame[skipped][:1].assign(gpr=62, **typed)])
+    status, found, _ = audit(model, log)
+    assert (status, found["action_limit"]["plans"]) == (3, [log.id.iloc[-1]])
+
+
+def test_a_log_of_flagged_plans_alone_is_no_evidence_without_spot_checks(model, audit, triage):
+    frame = later(600).assign(site=["lung", "prostate", "SRS"] * 200)
+    skipped = triage(model, frame, "--spot-check=0").decision == "skip"
+    status, found, text = audit(model, frame[~skipped])
+    assert (status, found["evidence"]) == (0, None) and "with spot checks" in text

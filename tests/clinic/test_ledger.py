@@ -294,3 +294,31 @@ def test_the_example_runs_the_first_guides_commands(riskfit):
     ]:
         assert riskfit(*command.split()).returncode == 0, command
     assert "skip" in set(pd.read_csv("lists/1.csv").decision)
+
+
+def test_an_entry_that_is_deleted_with_its_receipt_is_damage(model, riskfit, skipping):
+    riskfit("hold", model, "--reason=service")
+    assert not skipping()
+    for path in list(model.glob("ledger/*_hold_*")):
+        path.unlink()
+    assert not skipping()
+
+
+def test_undated_results_are_evidence_only_for_the_day_of_their_list(model, riskfit, skipping, go_to):
+    plans(60, seed=1).assign(site="lung").to_csv("log.csv", index=False)
+    go_to(61)
+    assert riskfit("audit", model, "log.csv").returncode == 0
+    assert not skipping()  # which lists them
+    go_to(100)
+    riskfit("audit", model, "log.csv")
+    assert skipping()
+    go_to(122)
+    assert not skipping()
+
+
+def test_a_plan_that_an_audit_saw_fail_never_skips(model, riskfit, triage):
+    first = triage(model, fresh(), NO_SPOTS).decision == "skip"
+    fresh()[first][:1].assign(gpr=94).to_csv("log.csv", index=False)
+    assert riskfit("audit", model, "log.csv").returncode == 0
+    again = triage(model, fresh(), NO_SPOTS)[first]
+    assert again.decision.tolist() == ["measure"] + ["skip"] * (first.sum() - 1)

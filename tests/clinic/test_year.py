@@ -149,6 +149,15 @@ def test_a_refit_calibrates_on_spot_checks_and_earlier_plans_and_tells_of_holds(
     done = fit(log, *flags, output=output)
     assert Model.load(Path(output)).certificate.count == (unbiased & (log.gpr < 95)).sum()
     assert "MLC fault" in done.stderr and "MLC fault" in riskfit("status", output).stdout
+    assert "HOLD: Linac B" in done.stderr and "MLC fault" in Path(output, "report.html").read_text()
+
+
+def test_spot_checks_that_were_measured_only_if_flagged_do_not_calibrate(model, triage, fit):
+    log = plans(600, seed=1).assign(site="lung")
+    cleared = triage(model, log, "--spot-check=1").reason.str.contains("verdict is skip")
+    done = fit(log[~cleared], f"--ledger={model}", output="new")
+    assert "have no result" in done.stderr and "HOLD" not in done.stderr
+    assert not Path("new").exists() or not Model.load(Path("new")).certificate.certified
 
 
 def test_claims_that_the_ledger_contradicts_are_refused(triaged, fit, monkeypatch):

@@ -130,6 +130,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     from riskfit.clinic.bounds import Policy
     from riskfit.clinic.fit import fit_model
+    from riskfit.clinic.holds import holds_in_force
+    from riskfit.clinic.ledger import Ledger
+    from riskfit.clinic.model_report import NOT_CURED
     from riskfit.experiment.parts import task_of
     from riskfit.experiment.settings import compose_settings
 
@@ -149,7 +152,7 @@ def run(arguments: argparse.Namespace) -> int:
         always_measured=matching_any([*rules, REJECTED_RULE], table),
         day_first=history.day_first,
     )
-    fit = fit_model(cohort, settings, rules, policy)
+    fit = fit_model(cohort, settings, rules, policy, inherited := history.inherited())
     fit.save(folder)
     history.start_ledger(folder, table, roles, unbiased)
     log.info(
@@ -158,5 +161,8 @@ def run(arguments: argparse.Namespace) -> int:
         fit.model.fingerprint,
         folder / "report.html",
     )
-    history.warn_of_holds(folder)
+    for hold in holds_in_force(fit.model, Ledger.open(folder)):
+        log.warning("HOLD: %s.", hold)
+    if inherited:
+        log.warning("%s If the cause is gone, or the table starts after it, run riskfit release.", NOT_CURED)
     return 0

@@ -42,6 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.spot_check <= 1:
         raise InputError(f"--spot-check is a share from 0 to 1, such as 0.05; got {arguments.spot_check:g}.")
     output = arguments.output
+    if output and output.suffix.lower() in (".pdf", ".doc", ".docx", ".xls", ".ods"):
+        raise InputError(
+            f"A list cannot be written as {output.suffix}. End -o in .csv, .xlsx or, to print, .html."
+        )
     options.check_model_output(output, arguments.model, arguments.plans)
 
     from riskfit.clinic.ledger import Ledger
@@ -65,6 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
     log.info("%s%s", worklist.summary(), " A dry run: nothing was recorded." * arguments.dry_run)
     for hold in worklist.holds:
         log.warning("HOLD: %s.", hold)
+    if not arguments.spot_check and not arguments.dry_run:
+        log.warning("warning: without spot checks, no audit can see the plans that the model lets through.")
     if model.shortfall:
         log.info("The model is not certified: it %s.", model.shortfall)
     return 0

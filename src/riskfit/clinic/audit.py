@@ -15,6 +15,7 @@ from riskfit.clinic.ledger import PASSED, Audited, Hold, Ledger, Listed, among
 from riskfit.clinic.model import Model
 from riskfit.clinic.reference import Comparison, Sketch
 from riskfit.clinic.results import Results
+from riskfit.clinic.sampling import too_many_missing
 from riskfit.conformal.levels import failing_needed
 from riskfit.data.features import folded
 from riskfit.plans.measurement import one_measurement
@@ -30,6 +31,7 @@ _LEAST_GAP = 1.0  # the least drop for a machine that can be compared only with 
 _LEAST_SHIFT = 0.15  # in the chance that a new value exceeds a past one; about half a standard deviation
 _LATEST = (100, 30)  # plans that are also checked alone, or a long good spell would hide a recent drop
 _GRACE = timedelta(days=7)  # for a spot check's result to reach the log
+MOST_UNSEEN = 200  # skipped plans; spot checks of 5% all but surely measure a cleared one among so many
 _ON_RESULTS = ("results", "misses", "action limit", "features", "measurement")  # the checks of measured plans
 
 
@@ -79,6 +81,9 @@ class SpotChecks:
     due: int  # cleared by the model, and old enough to have a result
     missing: list[str]
     every_plan: bool  # on the latest list was one, as in a trial period
+    skipped_unseen: (
+        int  # in the latest 60 days, if the lists had no cleared spot check and the log no cleared plan
+    )
 
 
 @dataclass(frozen=True)
@@ -117,8 +122,10 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
     spot_checks, measurement = checks.spot_checks(), checks.measurement()
 
     new = checks.tested("results") & ~among(plans["result"], ledger.results(as_evidence=True)) & ~plans["old"]
+    new &= ~np.isnat(results.days)
     evidence = None
-    if not checks.holds and new.sum() >= LEAST_RESULTS and not plans["held"][new].all():
+    blind = spot_checks.skipped_unseen >= MOST_UNSEEN
+    if not (checks.holds or blind) and new.sum() >= LEAST_RESULTS and not plans["held"][new].all():
         evidence = results.latest_day(new)
     missed = plans[plans["missed"]].sort_values("rate", kind="stable")
     found = Audit(
@@ -147,7 +154,11 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
     kept = unseen[PASSED][unseen["known"] & ~unseen["old"] & (not checks.holds)]
     passed = list(kept.itertuples(index=False, name=None))
     return found, Audited(
-        holds=checks.holds, results=unseen["result"].tolist(), passed=passed, evidence=evidence
+        holds=checks.holds,
+        results=unseen["result"].tolist(),
+        passed=passed,
+        evidence=evidence,
+        failed=unseen["plan"][unseen["failing"]].tolist(),
     )
 
 
@@ -272,7 +283,8 @@ class _Checks:
 
     def action_limit(self) -> ActionLimit:
         limit, plans = self.model.action_limit, self.plans
-        bad = (plans["cleared"] & (plans["rate"] < limit)).to_numpy() & self.tested("action limit")
+        bad = (plans["cleared"] & (plans["rate"] < limit)).to_numpy()
+        bad = bad & ~among(plans["result"], released(self.ledger, "action limit"))
         if bad.any():
             named = listed([f"{plan.id} at {plan.rate:g}" for plan in plans[bad].itertuples()], 2)
             self._hold(
@@ -306,13 +318,16 @@ class _Checks:
             spots = spots[spots["day"] <= min(pd.Timestamp(clock.today() - _GRACE), self.plans["day"].max())]
         missing = ~among(spots["key"], self.ledger.measured() | self.results.measured)
         latest = (spots["day"] > spots["day"].max() - FRESH).to_numpy()
-        alarm = any(part.sum() >= 3 and 5 * part.sum() > len(part) for part in (missing, missing[latest]))
+        alarm = too_many_missing(missing) or too_many_missing(missing[latest])
         if alarm:
             reason = f"an audit found no result for {missing.sum()} of {len(spots)} cleared spot checks"
             covers = spots["key"][missing].tolist()
             self.holds.append(Hold(machine=None, reason=reason, check="spot checks", covers=covers))
         every_plan = any(all(last.spot_check) for last in self.ledger.of_kind(Listed)[-1:])
-        return SpotChecks(bool(alarm), len(spots), spots["id"][missing].tolist(), every_plan)
+        recent = self.ledger.listings[self.ledger.listings["day"] > pd.Timestamp(clock.today() - FRESH)]
+        watched = (recent["spot_check"] & recent["cleared"]).any() or self.plans["cleared"].any()
+        unseen = 0 if watched else int((recent["skipped"] & recent["first"]).sum())
+        return SpotChecks(alarm, len(spots), spots["id"][missing].tolist(), every_plan, unseen)
 
     def measurement(self) -> Setup:
         header = Table.from_frame(pd.DataFrame({self.model.target: [100]}), Path())  # all that format 1 kept

@@ -2,11 +2,16 @@
 
 import textwrap
 
-from riskfit.clinic.audit import Audit, Errors
+from riskfit.clinic.audit import MOST_UNSEEN, Audit, Errors
 from riskfit.clinic.holds import LEAST_RESULTS, InForce
+from riskfit.models.risks import in_hundred
 from riskfit.tables.table import listed
 
 _MOST_NAMED = 8
+
+
+def _plans(count: int) -> str:
+    return f"{count:,} plan{'s' * (count != 1)}"
 
 
 def headline(audit: Audit) -> str:
@@ -33,6 +38,8 @@ def consequences(audit: Audit, holds: list[InForce]) -> list[str]:
         lines.append(
             f"Results behind alarms that were released, and left out of those checks: {audit.released}."
         )
+    if audit.spot_checks.alarm:
+        lines.append("Measure those spot checks, or add their results to the log, and audit again.")
     if audit.status == "alarm":
         lines.append(
             "Measure every plan that is on hold until the cause is found. Then run riskfit release or, if the "
@@ -40,10 +47,15 @@ def consequences(audit: Audit, holds: list[InForce]) -> list[str]:
         )
     elif audit.evidence:
         lines.append(f"This audit is evidence for the model up to {audit.evidence}.")
+    elif (unseen := audit.spot_checks.skipped_unseen) >= MOST_UNSEEN:
+        lines.append(
+            f"This audit adds no evidence for the model: {unseen:,} plans were skipped lately, and none like "
+            "them was measured. Make the lists with spot checks."
+        )
     else:
         lines.append(
             f"This audit adds no evidence for the model: that takes {LEAST_RESULTS} new results of plans that "
-            f"it can judge. New results: {audit.new_results}."
+            f"it can judge, each with a date or on one of its lists. New results: {audit.new_results}."
         )
     return lines
 
@@ -72,10 +84,10 @@ def _misses(audit: Audit) -> str:
             f"{counted}. There are too few known spot checks to judge the miss rate, as no ID is on this "
             "model's lists: give --id, --all-measured, --worklists or a spot_check column."
         )
-    text = f"among {misses.unbiased_plans:,} plans measured whatever their score, {counted}"
+    text = f"among {_plans(misses.unbiased_plans)} measured whatever their score, {counted}"
     if misses.interval:
         low, high = misses.interval
-        bound = "" if audit.miss_bound is None else f", against a bound of {audit.miss_bound:.1%}"
+        bound = "" if audit.miss_bound is None else f", against a bound of {in_hundred(audit.miss_bound)}%"
         text += f": {low:.0%} to {high:.0%} (exact 95% interval){bound}."
     elif audit.missed_per_1000:
         text += "."
@@ -106,7 +118,7 @@ def _change(errors: Errors) -> str:
 def _errors(audit: Audit) -> str:
     text = f"passing rates differ by {_change(audit.errors)} from those of past plans of like score."
     for name, errors in audit.machines.items():
-        text += f" {name}{' (ALARM)' * errors.alarm}: {_change(errors)}, on {errors.plans:,} plans."
+        text += f" {name}{' (ALARM)' * errors.alarm}: {_change(errors)}, on {_plans(errors.plans)}."
     if audit.new_machines:
         text += f" Left out, as the model never saw them: {listed(audit.new_machines, _MOST_NAMED)}."
     return text

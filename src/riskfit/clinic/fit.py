@@ -1,5 +1,6 @@
 """`riskfit fit`: the interval pipeline, with one more predictor that is fitted on every plan and saved."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from riskfit.clinic.bounds import Policy
 from riskfit.clinic.cohort import Cohort
 from riskfit.clinic.cutoffs import Calibrated, with_bounds
 from riskfit.clinic.guards import column_guards
+from riskfit.clinic.ledger import Hold
 from riskfit.clinic.machines import Machines
 from riskfit.clinic.model import Model
 from riskfit.clinic.model_report import ModelReport
@@ -43,8 +45,17 @@ class Fit:
             write_csv(self.report.missed(), scratch / "missed.csv")
 
 
-def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule], policy: Policy | None = None) -> Fit:
-    """Cross-validate the clinic's rule, and fit it to every plan. `policy` defaults to `riskfit fit`'s."""
+def fit_model(
+    cohort: Cohort,
+    settings: Settings,
+    rules: list[Rule],
+    policy: Policy | None = None,
+    holds: Sequence[Hold] = (),
+) -> Fit:
+    """Cross-validate the clinic's rule, and fit it to every plan. `policy` defaults to `riskfit fit`'s.
+
+    The report tells of the `holds` that the model inherits.
+    """
     definitions = definitions_of(cohort.table)
     machines = Machines.found(cohort.table, cohort.roles.machine)
     names = machines.of(cohort.table) if machines else None
@@ -69,7 +80,7 @@ def fit_model(cohort: Cohort, settings: Settings, rules: list[Rule], policy: Pol
         bounds=certificate.bounds,
         reference=_reference(cohort, found, names),
     )
-    return Fit(model, ModelReport(found, model, settings, bounded.method.calibrator, names, latest))
+    return Fit(model, ModelReport(found, model, settings, bounded.method.calibrator, names, latest, holds))
 
 
 def _reference(cohort: Cohort, found: Study, machines: np.ndarray | None) -> Reference:

@@ -79,7 +79,8 @@ def holds_in_force(model: Model, ledger: Ledger) -> list[InForce]:
             f"its latest evidence, of {evidence}, is over {FRESH.days} days old; it needs a passed audit with "
             f"{LEAST_RESULTS} new results"
         )
-        holds.append(InForce(None, reason, evidence + FRESH + timedelta(days=1), "stale"))
+        since = max(evidence + FRESH + timedelta(days=1), model.fitted_on)
+        holds.append(InForce(None, reason, since, "stale"))
     return holds
 
 
@@ -97,14 +98,14 @@ def place_hold(model: Model, ledger: Ledger, machine: str | None, reason: str) -
     ledger.record(Held(holds=[Hold(machine=_machine(model, machine), reason=_reason(reason))]))
 
 
-def release(model: Model, ledger: Ledger, machine: str | None, reason: str) -> int:
-    """Lift a machine's holds, or all of them and accept any damage. Returns how many there were."""
-    machine, reason, before = _machine(model, machine), _reason(reason), len(recorded_holds(ledger))
+def release(model: Model, ledger: Ledger, machine: str | None, reason: str) -> list[InForce]:
+    """Lift a machine's holds, or all of them and accept any damage. Returns those that were lifted."""
+    machine, reason, before = _machine(model, machine), _reason(reason), recorded_holds(ledger)
     lifts = [name for name, (_, hold) in _placed(ledger).items() if machine in (None, hold.machine)]
     accepts = {} if machine else ledger.damage
     if lifts or accepts:
         ledger.record(Released(reason=reason, lifts=lifts, accepts=accepts))
-    return before - len(recorded_holds(ledger))
+    return [hold for hold in before if hold not in recorded_holds(ledger)]
 
 
 def _machine(model: Model, name: str | None) -> str | None:

@@ -3,7 +3,7 @@
 No lock is taken, since locks are not to be trusted on a shared drive. An entry is written under a hidden
 name, flushed to the disk and renamed, so it is there whole or not at all. Its name ends in a checksum of
 itself and of a random number in it, so two writers never collide and an edit shows. An empty receipt stands
-beside each entry, so a deletion shows too.
+beside each entry, so a deletion shows too. If both go, the gap in the numbers shows, unless they were the last.
 
 The receipt follows its entry, so a kill between the two is harmless. For an `urgent` entry, such as a hold,
 it goes first: if the entry then can't be written, the lone receipt reads as damage, and damage means "measure".
@@ -47,6 +47,8 @@ class Journal:
         names = (files.keys() - receipts) | {name.removesuffix(RECEIPT) + ".json" for name in receipts}
         for name in sorted(names, key=lambda name: (_number(name), name)):
             journal._load(name)
+            if _number(name) > journal.last + 1:  # two writers may repeat a number, but none leaves one out
+                journal.damage[f"the entry after number {journal.last}"] = "missing"
             journal.last = _number(name)
         return journal
 

@@ -74,6 +74,7 @@ class Audited(Entry):
     holds: list[Hold]  # none if it passed
     results: list[str]  # that no earlier audit saw
     passed: list[tuple[str, str, int, float]]  # if it passed, each of those as (result, machine, band, rate)
+    failed: list[str]  # each of those that failed, as its key and its score
     evidence: date | None  # the latest result, if it passed with enough new ones
 
 

@@ -1,5 +1,6 @@
 """What `fit` says of the model that it saves: the report that a committee signs, and the files beside it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -11,6 +12,7 @@ import pandas as pd
 from riskfit.clinic import breakdowns
 from riskfit.clinic.bounds import LEAST_MEASURED, Rank
 from riskfit.clinic.cutoffs import Cutoffs, sole_machines
+from riskfit.clinic.ledger import Hold
 from riskfit.clinic.model import Model
 from riskfit.clinic.report import TriageReport
 from riskfit.clinic.trials import Replay, other_routes
@@ -19,6 +21,7 @@ from riskfit.experiment.settings import Settings
 from riskfit.models.risks import in_hundred
 from riskfit.reports.study import paragraphs
 
+NOT_CURED = "Fitting again removes no cause, and plans from before a change give no bound for those after it."
 _UNTIL_REVIEW = timedelta(days=365)
 _LEAST_DAYS = 28  # of plans, to tell how many a year has
 
@@ -30,6 +33,7 @@ class ModelReport(TriageReport):
     cutoffs: Cutoffs
     machines: np.ndarray | None  # each row's
     latest: pd.DataFrame | None  # the latest plans, judged by a model of the earlier ones
+    holds: Sequence[Hold] = ()  # inherited
 
     def metrics(self) -> dict[str, float | bool | None]:
         certificate, bounds = self.model.certificate, self.model.bounds
@@ -69,6 +73,7 @@ class ModelReport(TriageReport):
             *(
                 f"{option} would save about {100 * share:.0f} in 100: {what}."
                 for option, what, share in routes
+                if share >= 0.005
             ),
         ]
 
@@ -83,7 +88,7 @@ class ModelReport(TriageReport):
         )
         if certificate.miss_bound:
             return text + certificate.statement("plan")
-        return text + f"It may still miss most failing plans: it {certificate.shortfall('plan')}."
+        return text + "It may still miss most failing plans: too few have failed to bound that share."
 
     def _misses_a_year(self) -> str:
         plans, among_failing = self.plans, self.model.certificate.miss_bound
@@ -92,7 +97,7 @@ class ModelReport(TriageReport):
             most = min(most, among_failing * plans["failing"].mean())
         yearly, missed = self._plans_a_year(), (plans["failing"] & plans["skipped"]).mean()
         count, noun = yearly or 1000, self.cohort.noun
-        size = f"At {yearly:,.0f} {noun}s a year" if yearly else f"For each 1,000 {noun}s a year"
+        size = f"At {yearly:,.0f} {noun}s a year" if yearly else f"If there are 1,000 {noun}s a year"
         tests = f" The tests below point to {count * missed:.1f}." if plans["failing"].any() else ""
         return f"{size}, the bound allows {count * most:.1f} missed {noun}s a year on average.{tests}"
 
@@ -191,7 +196,14 @@ class ModelReport(TriageReport):
             since = pd.Series(dates[latest["row"]]).min().date()
         return {
             "model": model,
-            "lead": self.lead,
+            "lead": [
+                *(
+                    f"It starts on hold for {hold.machine or 'all machines'}: {hold.reason}."
+                    for hold in self.holds
+                ),
+                *[NOT_CURED] * bool(self.holds),
+                *self.lead,
+            ],
             "certified": bounded,
             "bounded": bounded,
             "action_limit": model.action_limit,

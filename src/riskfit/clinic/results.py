@@ -55,7 +55,7 @@ class Results:
         )
         keys = id_keys(table.text(id)) if id else np.full(len(table), "", object)
         unbiased = history.unbiased(whole, target, id, dated)
-        rows, old = _since_fit(model, days, among(keys, ledger.listings["key"]))
+        rows, old = _since_fit(model, days, among(keys, ledger.listings["key"]), table.rates(target))
         if unbiased is not None:
             unbiased = unbiased[np.isfinite(whole.rates(target))][rows]
         table = table.take(rows)
@@ -67,8 +67,8 @@ class Results:
             verdicts.lowest(table.rates(target)),
         )
         # A plan that a list cleared stays cleared, whatever this log's other rows or columns make of it.
-        listed = ledger.listings[ledger.listings["cleared"]]
-        cleared = verdicts.skips | among(key + " " + scores, listed["key"] + " " + listed["score"])
+        was_cleared, listed_on = _as_listed(ledger.listings, key, scores)
+        cleared = verdicts.skips | was_cleared
         held, failing = verdicts.held & ~cleared, rates < model.threshold
         if held.all() and not model.shortfall:
             log.warning(
@@ -79,6 +79,7 @@ class Results:
                 "id": verdicts.ids,
                 "result": key + " " + digests(map("{} {:.3f}".format, scores, rates)),
                 "day": days[rows][verdicts.first].astype("datetime64[D]"),
+                "listed_on": listed_on,
                 "old": old,
                 "machine": verdicts.machines,
                 "known": among(verdicts.machines, ["", *(model.machines.seen if model.machines else [])]),
@@ -87,6 +88,7 @@ class Results:
                 "band": np.searchsorted(model.reference.edges, np.where(held, -np.inf, verdicts.scores)),
                 "held": held,
                 "cleared": cleared,
+                "plan": key + " " + scores,
                 "failing": failing,
                 "missed": failing & cleared,
             }
@@ -101,12 +103,28 @@ class Results:
             measured={*keys, *key},
         )
 
+    @property
+    def days(self) -> np.ndarray:
+        """When each plan was measured or else listed. With neither, a result may be of any age."""
+        return self.plans["day"].fillna(self.plans["listed_on"]).to_numpy("datetime64[D]")
+
     def latest_day(self, plans: np.ndarray) -> date:
-        """Of these results; today if they have no dates."""
-        days = self.plans["day"].to_numpy("datetime64[D]")[plans]
-        return (
-            clock.today() if np.isnat(days).all() else min(date.fromisoformat(last_day(days)), clock.today())
-        )
+        return min(date.fromisoformat(last_day(self.days[plans])), clock.today())
+
+
+def _as_listed(listings: pd.DataFrame, keys: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether a list cleared each plan, and the day on which it was first listed.
+
+    A row that was typed in by hand may differ in a cell, and so in its score. It is then taken for the latest
+    plan listed under its ID, unless the log has several plans under that.
+    """
+    named = (listings["key"] + " " + listings["score"]).to_numpy()
+    plans = pd.Series(keys + " " + scores)
+    latest = pd.Series(keys).map(dict(zip(listings["key"], named, strict=True)))
+    plans = plans.where(among(plans, named) | pd.Series(keys).duplicated(keep=False), latest)
+    first = listings["first"].to_numpy()
+    days = pd.Series(listings["day"].to_numpy()[first], named[first]).reindex(plans)
+    return among(plans, named[listings["cleared"].to_numpy()]), days.to_numpy("datetime64[D]")
 
 
 def _check_columns(model: Model, table: Table) -> None:
@@ -117,7 +135,9 @@ def _check_columns(model: Model, table: Table) -> None:
             raise InputError(f"{table.path} has no column '{name}', which the model's verdicts need. Add it.")
 
 
-def _since_fit(model: Model, days: np.ndarray, listed: np.ndarray) -> tuple[np.ndarray, bool]:
+def _since_fit(
+    model: Model, days: np.ndarray, listed: np.ndarray, rates: np.ndarray
+) -> tuple[np.ndarray, bool]:
     """The rows in time order, without those that the model was fitted to; or all, and True, if all are such."""
     order, last = np.argsort(days, kind="stable"), np.datetime64(model.reference.last_date or "NaT", "D")
     days = days[order].astype("datetime64[D]")
@@ -125,6 +145,7 @@ def _since_fit(model: Model, days: np.ndarray, listed: np.ndarray) -> tuple[np.n
     if old.all():
         log.warning("warning: no plan is later than the model's own data, on which it looks too good.")
         return order, True
+    old &= ~(listed & (rates < model.threshold))[order]  # a mistyped date must not hide a miss
     if old.any():
         log.info("Rows left out as no later than the model's own data: %d.", old.sum())
     return order[~old], False

@@ -17,7 +17,7 @@ import pandas as pd
 from riskfit.clinic import clock
 from riskfit.clinic.holds import recorded_holds
 from riskfit.clinic.journal import RECEIPT
-from riskfit.clinic.ledger import FOLDER, Ledger, Start, among, id_keys
+from riskfit.clinic.ledger import FOLDER, Held, Hold, Ledger, Start, among, id_keys
 from riskfit.clinic.marks import spot_check_marks
 from riskfit.clinic.plan_ids import plan_labels, shared_ids
 from riskfit.data.dates import readable_dates
@@ -41,6 +41,11 @@ def spot_checks(keys: Iterable[str], share: float) -> np.ndarray:
     """Mark about `share` of the plans. A plan's mark depends on its key alone, so a rerun repeats it."""
     digests = b"".join(hashlib.blake2b(key.encode(), digest_size=4).digest() for key in keys)
     return np.frombuffer(digests, "<u4") < share * 2**32
+
+
+def too_many_missing(missing: np.ndarray) -> bool:
+    """Of the cleared spot checks' results: three or more, and over a fifth."""
+    return bool(missing.sum() >= 3 and 5 * missing.sum() > len(missing))
 
 
 def earlier_ledgers(output: Path, named: Sequence[Path]) -> list[Ledger]:
@@ -104,6 +109,8 @@ class History:
         if unbiased is None:
             unmatched = f"No ID of {table.path} is on the earlier models' lists; check --id. "
             raise InputError(unmatched * bool(lists) + _UNSAID)
+        if roles.id and not self.all_measured:
+            unbiased = unbiased & ~self._unkept_spot_checks(table, roles.id, roles.target)
         if lists and not unbiased.all():
             undated = readable_dates(table, roles.date, self.day_first) is None
             log.info(
@@ -114,6 +121,36 @@ class History:
             )
         return unbiased
 
+    def _unkept_spot_checks(self, table: Table, id: str, target: str) -> np.ndarray:
+        """The listed rows, if staff measured the flagged spot checks and not the cleared ones."""
+        keys, biased = id_keys(table.text(id)), np.zeros(len(table), bool)
+        measured = set(keys[np.isfinite(table.rates(target))])
+        for ledger in self.ledgers:
+            spots, numbers = (
+                ledger.spot_checks(),
+                ledger.listings["number"][among(ledger.listings["key"], measured)],
+            )
+            spots = spots[spots["number"].between(numbers.min(), numbers.max())]
+            missing = ~among(spots["key"], measured | ledger.measured())
+            if too_many_missing(missing):
+                log.warning(
+                    "warning: %d of %d spot checks that %s cleared have no result, so its lists' plans are no "
+                    "unbiased sample, and only train. Add those results if they were measured.",
+                    *(missing.sum(), len(spots), ledger.journal.folder.parent.name),
+                )
+                biased |= among(keys, ledger.listings["key"])
+        return biased
+
+    def inherited(self) -> list[Hold]:
+        """The holds on the latest of the earlier models. Fitting again removes no cause, so they pass on."""
+        latest = max((ledger.fitted_on for ledger in self.ledgers), default=None)
+        return [
+            Hold(machine=hold.machine, reason=f"{hold.reason} (from {ledger.journal.folder.parent.name})")
+            for ledger in self.ledgers
+            for hold in recorded_holds(ledger)
+            if ledger.fitted_on == latest
+        ]
+
     def start_ledger(self, folder: Path, table: Table, roles: Roles, unbiased: np.ndarray) -> None:
         """Give a new model its ledger, with what later fits must know even if the earlier models are gone."""
         began = [self._began(), self.triage_since]
@@ -121,7 +158,10 @@ class History:
         if days is not None and not np.isnat(days[~unbiased]).all():
             began.append(np.nanmin(days[~unbiased]).item())
         start = Start(triage_began=min(filter(None, began), default=None), earlier_holds=self._holds())
-        Ledger.open(folder).record(start)
+        ledger = Ledger.open(folder)
+        if holds := self.inherited():  # first, since a ledger without its start skips nothing
+            ledger.record(Held(holds=holds))
+        ledger.record(start)
 
     def _holds(self) -> list[str]:
         return [
@@ -129,17 +169,6 @@ class History:
             for ledger in self.ledgers
             for hold in recorded_holds(ledger)
         ]
-
-    def warn_of_holds(self, folder: Path) -> None:
-        """On the models that the new one in `folder` replaces."""
-        for hold in (holds := self._holds()):
-            log.warning("warning: in %s.", hold)
-        if holds:
-            log.warning(
-                "warning: the new model has no holds, and fitting again removes no cause. If it is not found "
-                'and put right, run: riskfit hold "%s" --reason TEXT',
-                folder,
-            )
 
     def _began(self) -> date | None:
         return min(filter(None, (ledger.triage_began for ledger in self.ledgers)), default=None)

@@ -12,7 +12,7 @@ import pandas as pd
 from riskfit.clinic import clock
 from riskfit.clinic.holds import InForce, hold_reasons, holds_in_force
 from riskfit.clinic.judge import Verdicts, id_column
-from riskfit.clinic.ledger import Ledger, Listed, among, digests, id_keys
+from riskfit.clinic.ledger import Audited, Ledger, Listed, among, digests, id_keys
 from riskfit.clinic.model import Model
 from riskfit.clinic.plan_ids import plan_labels
 from riskfit.clinic.sampling import spot_checks
@@ -73,7 +73,9 @@ class Triage:
             not dry_run
         )
         holds = holds_in_force(self.model, ledger)
+        failed = (plan for audit in ledger.of_kind(Audited) for plan in audit.failed)
         overruled = [
+            np.where(among(plans["key"] + " " + scores, failed), "an audit saw this plan fail", ""),
             np.full(len(plans), "dry run" * dry_run),
             np.where(spotted, "spot check", ""),
             np.where(drawn & ~spotted & (not dry_run), "drawn now, but no spot check when first listed", ""),
