@@ -217,6 +217,19 @@ def test_a_list_in_other_units_is_all_measured(model, triage, column, factor):
     assert set(worklist.decision) == {"measure"}
 
 
+def test_a_model_of_format_2_opens_with_its_ledger(riskfit, go_to):
+    frozen = FORMAT_1.with_name("format_2")
+    shutil.copytree(frozen / "model", "model")
+    go_to(date(2027, 1, 5))
+    riskfit("triage", "model", FORMAT_1 / "plans.csv", "-o", "list.csv")
+    now, then = (
+        pd.read_csv(path).drop(columns=["date", "reason"]) for path in ("list.csv", frozen / "worklist.csv")
+    )
+    pd.testing.assert_frame_equal(now, then)
+    status = json.loads(riskfit("status", "model", "--json").stdout)
+    assert (status["holds"], status["lists"], status["last_audit"]) == ([], 2, "2027-01-04")
+
+
 def test_a_model_of_format_1_is_saved_as_2_with_the_same_scores(tmp_path):
     old = Model.load(FORMAT_1 / "model")
     old.save(tmp_path)

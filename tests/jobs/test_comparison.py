@@ -49,6 +49,14 @@ def test_a_folder_of_format_1_opens(riskfit):
     assert logged("outputs/mlflow.db") == [("first", "FINISHED")]
 
 
+def test_folders_of_format_2_open_and_their_models_predict_as_they_did(riskfit):
+    frozen = FORMAT_1.with_name("format_2")
+    assert riskfit("report", frozen, "-o", "tables", "--baseline", "learner=forest").returncode == 0
+    for name in ("network", "boosting", "forest"):
+        assert riskfit("predict", frozen / name, frozen / "new.csv", "-o", "now.csv").returncode == 0
+        pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(frozen / f"{name}.csv"), atol=1e-4)
+
+
 def test_seeds_are_pooled_and_the_worst_guarantee_stands(add_run, report):
     add_run({"specificity": 0.6, "miss_bound": 0.05}, config={"seed": 0})
     add_run({"specificity": 0.8, "miss_bound": 0.2, "certified": False}, config={"seed": 1})

@@ -80,7 +80,8 @@ def new_trainer(
     trainer = pl.Trainer(**arguments)
     if trainer.world_size > 1 and given.get("strategy", "auto") == "auto":
         arguments |= {"strategy": "ddp_spawn", "callbacks": [*callbacks, *more]}
-        trainer = pl.Trainer(**{"sync_batchnorm": on_gpu} | arguments)
+        arguments.setdefault("sync_batchnorm", on_gpu)
+        trainer = pl.Trainer(**arguments)
     if trainer.num_nodes > 1 or "Subprocess" in type(trainer.strategy.launcher).__name__:
         raise InputError(
             "This trainer.strategy or trainer.num_nodes would run the whole command again in each process. "

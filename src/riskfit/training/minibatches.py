@@ -77,6 +77,7 @@ class _Minibatches:
     def __init__(
         self, data: Rows, tensors: Sequence[Tensor], visited: int, steps: int, training: bool
     ) -> None:
+        assert data.trainer is not None
         self.trainer: Any = data.trainer
         self.data, self.visited, self.steps, self.training = data, visited, steps, training
         fits = sum(tensor.nbytes for tensor in tensors) < data.room

@@ -87,7 +87,7 @@ class ConformalModule(pl.LightningModule):
         terms = self.terms(outputs, *targets)
         for name, value in terms.items():  # `self.log` would cost a small network a quarter of its step
             self.pending[name].append(value.detach())
-        if trainer and trainer.loggers and (self.global_step + 1) % trainer.log_every_n_steps == 0:
+        if trainer and trainer.loggers and (self.global_step + 1) % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict({f"train_{name}_step": value for name, value in terms.items()})
         if not self.penalty:
             return terms["loss"]

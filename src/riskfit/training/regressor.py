@@ -97,7 +97,7 @@ class RegressorModule(ConformalModule):
             )
         targets = targets.flatten().float().to(self.device)
         rows, misses = self.objective.watch(targets)
-        dtype = self.dtype if inputs.is_floating_point() else inputs.dtype
+        dtype: Any = self.dtype if inputs.is_floating_point() else inputs.dtype
         self._held = inputs[rows.to(inputs.device)].to(self.device, dtype), targets[rows], len(rows) - misses
         # Changing the mode of these would take time, and change nothing.
         modeless = (nn.Linear, nn.Conv2d, nn.Sequential, nn.Flatten, nn.ReLU, nn.Sigmoid, nn.Tanh)
