@@ -190,3 +190,10 @@ def test_a_log_of_flagged_plans_alone_is_no_evidence_without_spot_checks(model, 
     skipped = triage(model, frame, "--spot-check=0").decision == "skip"
     status, found, text = audit(model, frame[~skipped])
     assert (status, found["evidence"]) == (0, None) and "with spot checks" in text
+
+
+def test_an_older_plan_under_the_same_id_is_not_taken_for_the_skipped_one(model, audit, triage):
+    frame = later(40)
+    skipped = triage(model, frame, "--spot-check=0").decision == "skip"
+    older = frame[~skipped][:1].assign(id=frame.id[skipped].iloc[0], gpr=62, date="2020-01-31")
+    assert audit(model, older)[1]["action_limit"]["plans"] == []

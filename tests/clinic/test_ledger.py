@@ -318,7 +318,7 @@ def test_undated_results_are_evidence_only_for_the_day_of_their_list(model, risk
 
 def test_a_plan_that_an_audit_saw_fail_never_skips(model, riskfit, triage):
     first = triage(model, fresh(), NO_SPOTS).decision == "skip"
-    fresh()[first][:1].assign(gpr=94).to_csv("log.csv", index=False)
+    fresh()[first][:1].assign(gpr=94, MU=np.nan).to_csv("log.csv", index=False)
     assert riskfit("audit", model, "log.csv").returncode == 0
     again = triage(model, fresh(), NO_SPOTS)[first]
     assert again.decision.tolist() == ["measure"] + ["skip"] * (first.sum() - 1)

@@ -163,6 +163,10 @@ def run(arguments: argparse.Namespace) -> int:
     )
     for hold in holds_in_force(fit.model, Ledger.open(folder)):
         log.warning("HOLD: %s.", hold)
+    if (older := len(history.holds()) - len(inherited)) > 0:
+        log.warning(
+            "warning: holds on older models, which do not pass on: %d. riskfit status names them.", older
+        )
     if inherited:
         log.warning("%s If the cause is gone, or the table starts after it, run riskfit release.", NOT_CURED)
     return 0

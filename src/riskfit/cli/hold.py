@@ -19,12 +19,8 @@ def run(arguments: argparse.Namespace) -> int:
     for hold in holds_in_force(model, ledger):
         log.info("HOLD: %s.", hold)
     log.info("Lists that were issued before now are not changed: look again at the plans that they skip.")
-    beside = (
-        each.journal.folder.parent
-        for each in earlier_ledgers(arguments.model, [])
-        if each.model != ledger.model
-    )
-    if others := [folder.name for folder in beside]:
+    beside = (each.journal.folder.parent for each in earlier_ledgers(arguments.model, []))
+    if others := [folder.name for folder in beside if not folder.samefile(arguments.model)]:
         log.warning(
             "warning: this does not stop the models beside it: %s. Hold any that is in use.",
             ", ".join(others),

@@ -158,7 +158,7 @@ def audit(results: Results, ledger: Ledger) -> tuple[Audit, Audited]:
         results=unseen["result"].tolist(),
         passed=passed,
         evidence=evidence,
-        failed=unseen["plan"][unseen["failing"]].tolist(),
+        failed=sorted(set(unseen[["plan", "listed_as"]][unseen["failing"]].to_numpy().flat)),
     )
 
 
@@ -325,7 +325,9 @@ class _Checks:
             self.holds.append(Hold(machine=None, reason=reason, check="spot checks", covers=covers))
         every_plan = any(all(last.spot_check) for last in self.ledger.of_kind(Listed)[-1:])
         recent = self.ledger.listings[self.ledger.listings["day"] > pd.Timestamp(clock.today() - FRESH)]
-        watched = (recent["spot_check"] & recent["cleared"]).any() or self.plans["cleared"].any()
+        watched = (recent["spot_check"] & recent["cleared"]).any() or (
+            self.plans["cleared"] & (pd.Series(self.results.days) >= recent["day"].min())
+        ).any()
         unseen = 0 if watched else int((recent["skipped"] & recent["first"]).sum())
         return SpotChecks(alarm, len(spots), spots["id"][missing].tolist(), every_plan, unseen)
 

@@ -100,20 +100,25 @@ def place_hold(model: Model, ledger: Ledger, machine: str | None, reason: str) -
 
 def release(model: Model, ledger: Ledger, machine: str | None, reason: str) -> list[InForce]:
     """Lift a machine's holds, or all of them and accept any damage. Returns those that were lifted."""
-    machine, reason, before = _machine(model, machine), _reason(reason), recorded_holds(ledger)
-    lifts = [name for name, (_, hold) in _placed(ledger).items() if machine in (None, hold.machine)]
+    reason, before = _reason(reason), recorded_holds(ledger)
+    machine = _machine(model, machine, *(hold.machine for hold in before if hold.machine))
+    lifts = [
+        name
+        for name, (_, hold) in _placed(ledger).items()
+        if machine is None or Machines.key(machine) == Machines.key(hold.machine or "")
+    ]
     accepts = {} if machine else ledger.damage
     if lifts or accepts:
         ledger.record(Released(reason=reason, lifts=lifts, accepts=accepts))
     return [hold for hold in before if hold not in recorded_holds(ledger)]
 
 
-def _machine(model: Model, name: str | None) -> str | None:
-    """As the model spells it. A hold on a misspelt machine would hold nothing."""
+def _machine(model: Model, name: str | None, *held: str) -> str | None:
+    """As a hold or the model spells it. A hold on a misspelt machine would hold nothing."""
     if name is None:
         return None
     seen = model.machines.seen if model.machines else []
-    for machine in seen:
+    for machine in (*held, *seen):
         if Machines.key(machine) == Machines.key(name):
             return machine
     known = f"Its machines are: {listed(seen, 20)}." if seen else "It knows no machines."

@@ -12,7 +12,7 @@ from riskfit.clinic.judge import Verdicts, id_column
 from riskfit.clinic.ledger import Ledger, among, digests, id_keys
 from riskfit.clinic.model import Model
 from riskfit.clinic.sampling import History
-from riskfit.clinic.worklist import plan_keys, score_keys
+from riskfit.clinic.worklist import SAME_PLAN, plan_keys, score_keys
 from riskfit.data.dates import last_day
 from riskfit.errors import InputError
 from riskfit.plans.measurement import Measurement, one_measurement
@@ -67,8 +67,9 @@ class Results:
             verdicts.lowest(table.rates(target)),
         )
         # A plan that a list cleared stays cleared, whatever this log's other rows or columns make of it.
-        was_cleared, listed_on = _as_listed(ledger.listings, key, scores)
-        cleared = verdicts.skips | was_cleared
+        days = days[rows][verdicts.first].astype("datetime64[D]")
+        listed = _as_listed(ledger.listings, key, scores, days)
+        cleared = verdicts.skips | listed["cleared"].to_numpy()
         held, failing = verdicts.held & ~cleared, rates < model.threshold
         if held.all() and not model.shortfall:
             log.warning(
@@ -78,8 +79,9 @@ class Results:
             {
                 "id": verdicts.ids,
                 "result": key + " " + digests(map("{} {:.3f}".format, scores, rates)),
-                "day": days[rows][verdicts.first].astype("datetime64[D]"),
-                "listed_on": listed_on,
+                "day": days,
+                "listed_on": listed["day"],
+                "listed_as": listed["name"],
                 "old": old,
                 "machine": verdicts.machines,
                 "known": among(verdicts.machines, ["", *(model.machines.seen if model.machines else [])]),
@@ -112,19 +114,23 @@ class Results:
         return min(date.fromisoformat(last_day(self.days[plans])), clock.today())
 
 
-def _as_listed(listings: pd.DataFrame, keys: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether a list cleared each plan, and the day on which it was first listed.
+def _as_listed(
+    listings: pd.DataFrame, keys: np.ndarray, scores: np.ndarray, days: np.ndarray
+) -> pd.DataFrame:
+    """Each plan's `name` on the lists, whether one `cleared` it, and the `day` on which it was first listed.
 
     A row that was typed in by hand may differ in a cell, and so in its score. It is then taken for the latest
-    plan listed under its ID, unless the log has several plans under that.
+    plan listed under its ID, unless the log has several plans under that, or it was measured well before.
     """
-    named = (listings["key"] + " " + listings["score"]).to_numpy()
-    plans = pd.Series(keys + " " + scores)
-    latest = pd.Series(keys).map(dict(zip(listings["key"], named, strict=True)))
-    plans = plans.where(among(plans, named) | pd.Series(keys).duplicated(keep=False), latest)
-    first = listings["first"].to_numpy()
-    days = pd.Series(listings["day"].to_numpy()[first], named[first]).reindex(plans)
-    return among(plans, named[listings["cleared"].to_numpy()]), days.to_numpy("datetime64[D]")
+    listings, own = listings.assign(name=listings["key"] + " " + listings["score"]), keys + " " + scores
+    first = listings[listings["first"]].set_index("name", drop=False)
+    latest = first.drop_duplicates("key", keep="last").set_index("key").reindex(keys)
+    other = pd.Series(keys).duplicated(keep=False).to_numpy() | (
+        days < (latest["day"] - SAME_PLAN).to_numpy()
+    )
+    names = np.where(among(own, first["name"]) | other | latest["name"].isna(), own, latest["name"])
+    cleared = among(names, listings["name"][listings["cleared"]])
+    return pd.DataFrame({"name": names, "cleared": cleared, "day": first["day"].reindex(names).to_numpy()})
 
 
 def _check_columns(model: Model, table: Table) -> None:

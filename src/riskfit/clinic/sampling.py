@@ -157,13 +157,13 @@ class History:
         days = readable_dates(table, roles.date, self.day_first)
         if days is not None and not np.isnat(days[~unbiased]).all():
             began.append(np.nanmin(days[~unbiased]).item())
-        start = Start(triage_began=min(filter(None, began), default=None), earlier_holds=self._holds())
+        start = Start(triage_began=min(filter(None, began), default=None), earlier_holds=self.holds())
         ledger = Ledger.open(folder)
         if holds := self.inherited():  # first, since a ledger without its start skips nothing
             ledger.record(Held(holds=holds))
         ledger.record(start)
 
-    def _holds(self) -> list[str]:
+    def holds(self) -> list[str]:
         return [
             f"{ledger.journal.folder.parent.name}, {hold}"
             for ledger in self.ledgers

@@ -23,7 +23,7 @@ from riskfit.plans.discovery import NONE_FOUND
 from riskfit.plans.table import definitions_of, feature_frame
 from riskfit.tables import Table, find_patient_id, read_table
 
-_SAME_PLAN = timedelta(days=7)  # for this long, a spot check stays one though its features are corrected
+SAME_PLAN = timedelta(days=7)  # for this long, a spot check stays one though its features are corrected
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def _as_first_listed(
     first = earlier[earlier["first"]]
     marks = dict(zip(first["key"] + " " + first["score"], first["spot_check"], strict=True))
     by_id = earlier.drop_duplicates("key")
-    recent = by_id["key"][by_id["spot_check"] & (by_id["day"] >= np.datetime64(clock.today() - _SAME_PLAN))]
+    recent = by_id["key"][by_id["spot_check"] & (by_id["day"] >= np.datetime64(clock.today() - SAME_PLAN))]
     fresh = drawn | among(keys, recent)
     return np.array(list(map(marks.get, keys + " " + scores, fresh)), bool)
 

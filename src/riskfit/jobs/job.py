@@ -72,22 +72,21 @@ def check_folder(folder: Path, record: Record, key: str, *cleared: str) -> None:
         raise InputError(f"The results would replace {runs.shown(lost[0])}. Choose another {key}.")
 
 
-def _is_output(path: Path) -> bool:
+def _files_in(folder: Path) -> Iterator[Path]:
     """Results may be kept beside the data, and must not make a resumed sweep's inputs differ."""
-    return path.is_dir() and (
-        path.is_symlink()  # it may lead in a circle
-        or path.name.endswith("-artifacts")
-        or any(path.glob("**/.hydra"))
-        or any(path.glob("**/multirun.yaml"))
-    )
+    for path in sorted(folder.iterdir()):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():  # a link may lead in a circle
+            marks = (".hydra", "multirun.yaml", "mlflow-artifacts")
+            if not any((path / mark).exists() for mark in marks):
+                yield from _files_in(path)
 
 
 def hash_input(path: Path) -> str:
-    """The SHA-256 of a file; for a folder, of those of its files and folders, but for what sweeps write."""
+    """The SHA-256 of a file; for a folder, of those of the files under it."""
     if path.is_dir():
-        inner = (each for each in sorted(path.iterdir()) if not _is_output(each))
-        parts = [hash_input(each) for each in inner if each.is_file() or each.is_dir()]
-        return hashlib.sha256("".join(parts).encode()).hexdigest()
+        return hashlib.sha256("".join(map(hash_input, _files_in(path))).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
