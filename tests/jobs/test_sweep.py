@@ -32,7 +32,7 @@ def test_a_sweep_names_its_runs_and_prints_its_table(riskfit, tmp_path):
 
     assert done.returncode == 0
     assert set(statuses("sweep")) == {"first seed=0", "first seed=1", "second seed=0", "second seed=1"}
-    assert "second 2 0.90 ± 0.00 0.75 ± 0.05" in " ".join(done.stdout.split())
+    assert "second 2 0.90 ± 0.02 0.75 ± 0.06" in " ".join(done.stdout.split())  # repeats and seeds
     assert "(simulated data)" in done.stdout
     assert done.stderr.count("a column is constant") == 1
 

@@ -1,6 +1,5 @@
 """The learner for networks. It trains them as a stack where the settings allow, and under Lightning otherwise."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from riskfit.component import Component, Share, offer, unwrapped
+from riskfit.component import Component, Share, asked_for, offer, unwrapped
 from riskfit.data.augmentation import Augmentation
 from riskfit.errors import InputError
 from riskfit.models import networks
@@ -203,10 +202,7 @@ class NetworkLearner(Learner):
     def schedule(self, epochs: int) -> Callable[[torch.optim.Optimizer], Any]:
         if self.rate_drops is not None:
             return partial(schedules.drops, epochs=epochs, shares=self.rate_drops)
-        asks = (
-            "epochs"
-            in inspect.signature(self.scheduler).parameters.keys() - unwrapped(self.scheduler).keywords.keys()
-        )
+        asks = "epochs" in asked_for(self.scheduler, "method.scheduler")
         # In PyTorch's OneCycleLR the word stands beside steps_per_epoch, and means something else.
         ours = unwrapped(self.scheduler).func.__module__ != "torch.optim.lr_scheduler"
         return partial(self.scheduler, epochs=epochs) if asks and ours else self.scheduler
@@ -218,7 +214,7 @@ class NetworkLearner(Learner):
             {"shape": tuple(shape), "outputs": outputs, "classes": outputs},
             unwrapped(self.network),
         )
-        asked = inspect.signature(self.network).parameters.keys() - bare.keywords.keys()
+        asked = asked_for(self.network, "method.network")
         # Hydra's wrapper checks what a call returns, which takes longer than building a small network.
         make = bare if bare.func is networks.mlp else self.network
         return partial(make, **{name: value for name, value in offered.items() if name in asked})
