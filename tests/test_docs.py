@@ -1,5 +1,6 @@
 """Each page's `sh` and `python` blocks run in order, in an empty folder. Blocks marked `console` cannot."""
 
+import ast
 import os
 import re
 import shlex
@@ -44,3 +45,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "scripts").rglob("*.py")), ids=lambda script: script.name)
+def test_the_scripts_import_only_what_riskfit_has(script):
+    """They need the peers or long runs, so no other test would notice."""
+    for node in ast.walk(ast.parse(script.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("riskfit"):
+            exec(ast.unparse(node), {})

@@ -10,8 +10,8 @@ import torch
 from benchmarks import torchcp_peer
 from benchmarks.harness import Job
 from mapie.classification import SplitConformalClassifier
-from riskfit.models.classifiers import mlp
 from sklearn.base import BaseEstimator, ClassifierMixin
+from torch import nn
 
 from riskfit.conformal import APS, RAPS, CheapQuantile, ConfTrLoss, SortingQuantile, Thr, calibrate_sets
 
@@ -101,7 +101,7 @@ def set_jobs(rows: int, classes: int) -> Iterator[Job]:
 def steps(loss: Callable, batch: int) -> Callable[[], None]:
     """Updates of the Fashion-MNIST network: forward, loss, backward and optimiser."""
     torch.manual_seed(0)
-    network = mlp([784], 10, [64, 64])
+    network = nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
     optimizer = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9, nesterov=True, fused=True)
     inputs, labels = torch.randn(batch, 784), torch.randint(10, (batch,))
 
