@@ -101,7 +101,8 @@ def set_jobs(rows: int, classes: int) -> Iterator[Job]:
 def steps(loss: Callable, batch: int) -> Callable[[], None]:
     """Updates of the Fashion-MNIST network: forward, loss, backward and optimiser."""
     torch.manual_seed(0)
-    network = nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+    hidden = (layer for size in (784, 64) for layer in (nn.Linear(size, 64), nn.BatchNorm1d(64), nn.ReLU()))
+    network = nn.Sequential(*hidden, nn.Linear(64, 10))
     optimizer = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9, nesterov=True, fused=True)
     inputs, labels = torch.randn(batch, 784), torch.randint(10, (batch,))
 
