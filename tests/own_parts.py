@@ -11,8 +11,8 @@ from torch import nn
 from riskfit.experiment import fitting, folds, parts
 from riskfit.experiment.settings import compose_settings
 from riskfit.training import stack
+from riskfit.training.loop import StackModule
 from riskfit.training.network import NetworkLearner
-from riskfit.training.objectives import RegressionObjective
 
 ONE = ["split=pooled", "split.repeats=1", "members=1"]
 TOY = [*ONE, "dataset.training_rows=301", "dataset.pool=200", "batch_size=100"]
@@ -100,12 +100,12 @@ class Faulty(Net):
         return inputs.misspelt if self.training else super().forward(inputs)
 
 
-class Absolute(RegressionObjective):
+class Absolute(StackModule):
     def loss(self, predicted, measured, margin):
         return (predicted - measured).abs()
 
 
-class Centred(RegressionObjective):
+class Centred(StackModule):
     """A row's loss depends on the batch's other rows."""
 
     def loss(self, predicted, measured, margin):
@@ -113,7 +113,7 @@ class Centred(RegressionObjective):
         return (error - 0.5 * error.mean(-1, keepdim=True)).square()
 
 
-class Gaussian(RegressionObjective):
+class Gaussian(StackModule):
     def __init__(self):
         super().__init__()
         self.log_spread = nn.Parameter(torch.zeros(()))

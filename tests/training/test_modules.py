@@ -18,7 +18,7 @@ import riskfit
 from riskfit import conformal
 from riskfit.errors import InputError
 from riskfit.models.risks import AmongFailing, Miscoverage
-from riskfit.training import objectives, set_objectives
+from riskfit.training import loop, objectives, set_objectives
 from riskfit.training.classifier import ClassifierModule
 from riskfit.training.regressor import RegressorModule
 
@@ -47,7 +47,7 @@ KINDS = {  # the objective, and what validation logs beside its loss
 class Data(pl.LightningDataModule):
     def __init__(self, kind):
         super().__init__()
-        self.targets = Y if isinstance(KINDS[kind][0], objectives.RegressionObjective) else CLASSES
+        self.targets = Y if isinstance(KINDS[kind][0], loop.StackModule) else CLASSES
 
     def loader(self, start, stop, shuffle=False):
         return DataLoader(
@@ -70,7 +70,7 @@ def module_of(kind, seed=0, **options):
     torch.manual_seed(seed)
     objective = copy.deepcopy(KINDS[kind][0])
     options = {"optimizer": partial(torch.optim.Adam, lr=0.02, fused=True)} | options
-    if isinstance(objective, objectives.RegressionObjective):
+    if isinstance(objective, loop.StackModule):
         network = Net([4], objective.outputs)
         return RegressorModule(network, objective, shift=Y.mean(), stretch=Y.numpy().std(), **options)
     return ClassifierModule(Net([4], 3), objective, **options)

@@ -13,7 +13,7 @@ from riskfit.models.calibrators import Calibrator
 from riskfit.models.guard import Guarding
 from riskfit.models.scores import Interval
 from riskfit.training.learner import Learner
-from riskfit.training.objectives import Objective
+from riskfit.training.loop import Objective
 
 if TYPE_CHECKING:
     from riskfit.experiment.settings import Settings

@@ -13,8 +13,8 @@ from riskfit.models.risks import FalseNegatives, Miscoverage, Risk
 from riskfit.models.scores import Interval, Normalised, Sets
 from riskfit.training.difficulty import Difficulty
 from riskfit.training.learner import Existing, Learner
+from riskfit.training.loop import Objective, StackModule
 from riskfit.training.network import NetworkLearner
-from riskfit.training.objectives import Objective, RegressionObjective
 
 # Those of `NetworkLearner`'s fields that are no keys under `method`.
 TOP_LEVEL = ("epochs", "batch_size", "members", "trainer", "callbacks", "ckpt_path", "folder", "resume")
@@ -95,10 +95,10 @@ def objective_of(settings: Settings, risk: Risk, dataset: Dataset) -> Objective:
     ):  # the set methods' own key, which another objective may lack
         del factory.keywords["label_smoothing"]
     objective = offer(factory, "method.objective", risk=risk, alpha=risk.alpha, classes=dataset.classes)
-    if not isinstance(objective, Objective) or isinstance(objective, RegressionObjective) != (
+    if not isinstance(objective, Objective) or isinstance(objective, StackModule) != (
         dataset.classes is None
     ):
-        base = "objectives.RegressionObjective" if dataset.classes is None else "set_objectives.SetObjective"
+        base = "loop.StackModule" if dataset.classes is None else "set_objectives.SetObjective"
         raise InputError(f"For this task, method.objective must extend riskfit.training.{base}.")
     if objective.outputs > 1 and isinstance(settings.method.score, Normalised):
         raise InputError(

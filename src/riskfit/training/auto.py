@@ -17,8 +17,8 @@ from riskfit.training import blending
 from riskfit.training.estimators import Boosting, standard_arrays
 from riskfit.training.forest import Forest
 from riskfit.training.learner import FEWEST_FAILING, Learner, TrainingSet, needs_network
+from riskfit.training.loop import Objective
 from riskfit.training.network import NetworkLearner
-from riskfit.training.objectives import Objective
 
 _PARTS, _MOST_HELD = 5, 4000  # a fifth of the rows judge at a time, or with many rows about so many
 

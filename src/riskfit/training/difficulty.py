@@ -9,7 +9,7 @@ from riskfit.models.fitted import Estimators, Model, WithDifficulty
 from riskfit.training.auto import Auto, Judged
 from riskfit.training.estimators import Boosting
 from riskfit.training.learner import Learner, TrainingSet
-from riskfit.training.objectives import Objective
+from riskfit.training.loop import Objective
 
 _FOLDS = 3
 

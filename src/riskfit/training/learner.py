@@ -18,7 +18,7 @@ from riskfit.errors import InputError
 from riskfit.models.fitted import Given, Model
 from riskfit.models.risks import Risk
 from riskfit.models.scorer import encode
-from riskfit.training.objectives import Objective
+from riskfit.training.loop import Objective
 
 FEWEST_FAILING = 20  # that training for a threshold needs; the passing rows nearest to it make up the number
 

@@ -19,7 +19,7 @@ from riskfit.models import networks
 from riskfit.models.fitted import Link, Model, Networks
 from riskfit.training import schedules
 from riskfit.training.learner import FEWEST_FAILING, Learner, TrainingSet
-from riskfit.training.objectives import Objective, RegressionObjective
+from riskfit.training.loop import Objective, StackModule
 from riskfit.training.trainer import Trainer, listed
 
 _VALIDATION_SHARE = 0.15  # where something needs validation rows and method.validation_share is not set
@@ -108,7 +108,7 @@ class NetworkLearner(Learner):
         return (0, 1) if self.raw else (data.center, data.scale)
 
     def check(self, objective: Objective) -> None:
-        if self.pretraining and isinstance(objective, RegressionObjective):
+        if self.pretraining and isinstance(objective, StackModule):
             raise InputError(
                 "method.pretraining is by cross-entropy, so it needs classes. Use method.weights."
             )
@@ -134,8 +134,8 @@ class NetworkLearner(Learner):
                 or options.get("batch_norm")
                 or (options.get("shared") and objective.outputs > 1)
             )
-            and isinstance(objective, RegressionObjective)
-            and type(objective).terms is RegressionObjective.terms
+            and isinstance(objective, StackModule)
+            and type(objective).terms is StackModule.terms
             and not objective.state_dict()
             and unwrapped(self.optimizer).func in _ELEMENTWISE
             and not (
@@ -169,7 +169,7 @@ class NetworkLearner(Learner):
 
     def new_objective(self, data: TrainingSet) -> Any:
         objective, units = data.make_objective(), self.loss_units(data)
-        if isinstance(objective, RegressionObjective):
+        if isinstance(objective, StackModule):
             objective.set_units(*torch.tensor([units.origin, units.unit], dtype=torch.float64))
         return objective
 

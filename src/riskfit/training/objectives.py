@@ -5,124 +5,23 @@ In the paper's terms: `predicted` is the model's output, `measured` is y, and th
 """
 
 import math
-from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, validate_call
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from riskfit import conformal
-from riskfit.conformal.rank import kth_smallest
 from riskfit.errors import InputError
 from riskfit.models.risks import AmongSkipped, Risk
 from riskfit.models.scores import Interval
+from riskfit.training.loop import StackModule
 
 checked = validate_call(config={"arbitrary_types_allowed": True})
 _SCORE = Interval()
 
 
-class Objective(nn.Module):
-    """A loss. Calling it gives the mean over a minibatch, and `terms` also gives its parts."""
-
-    outputs = 1  # that a network must have
-    levels: list[float] | None = None  # the quantiles that those are; None for a mean
-    needs_network: ClassVar[bool] = True  # otherwise trees and estimators can minimise it by themselves
-    calibrates: ClassVar[bool] = False  # whether it takes a margin from other rows at every step
-    needs_failing: ClassVar[bool] = False  # in every minibatch
-    takes_unlabelled: ClassVar[bool] = False
-    takes_groups: ClassVar[bool] = False
-
-    def terms(self, outputs: Tensor, targets: Tensor, *more: Any) -> dict[str, Tensor]:
-        """Scalars by name. "loss" is the one to minimise."""
-        raise NotImplementedError
-
-    def forward(self, outputs: Tensor, targets: Tensor, *more: Any) -> Tensor:
-        return self.terms(outputs, targets, *more)["loss"]
-
-
-class RegressionObjective(Objective):
-    """The base of the losses for a number. One of your own supplies `loss`.
-
-    Call it with (batch, outputs) or (batch,) outputs, (batch,) targets and, if it `calibrates`, a margin.
-
-    Args:
-        risk: gives the level and the threshold to an objective that needs them.
-
-    >>> from riskfit.models.risks import AmongFailing
-    >>> objective = TrainingAwareRiskControl(AmongFailing(alpha=0.5, threshold=95))
-    >>> margin = objective.margin(torch.tensor([96.0, 99]), torch.tensor([94.0, 98]))  # on calibration rows
-    >>> margin.item(), objective(torch.tensor([99.0]), torch.tensor([96.0]), margin).item()
-    (1.0, 11.0)
-    """
-
-    threshold: Tensor
-    unit: Tensor
-
-    def __init__(self, risk: Risk | None = None) -> None:
-        super().__init__()
-        self.risk = risk
-        self.set_units(torch.zeros(()), torch.ones(()))
-
-    def set_units(self, origin: Tensor, unit: Tensor) -> None:
-        """Say that outputs and targets will come as (value - origin) / unit. A stack gives one of each a fold."""
-        threshold = math.nan if self.risk is None or self.risk.threshold is None else self.risk.threshold
-        self.register_buffer("threshold", ((threshold - origin.double()) / unit).float(), persistent=False)
-        self.register_buffer("unit", unit, persistent=False)
-
-    def loss(self, predicted: Tensor, measured: Tensor, margin: Tensor) -> Tensor | dict[str, Tensor]:
-        """Each row's loss, or its terms by name. The arguments broadcast to (..., outputs, rows).
-
-        The margin is a constant: a gradient through it would reward worse calibration predictions.
-        """
-        raise NotImplementedError
-
-    def row_terms(self, predicted: Tensor, measured: Tensor, margin: Tensor) -> dict[str, Tensor]:
-        found = self.loss(predicted, measured, margin)
-        if isinstance(found, Tensor):
-            return {"loss": found}
-        first, *rest = found.values()
-        return {"loss": sum(rest, first), **found}
-
-    def terms(self, outputs: Tensor, targets: Tensor, margin: Tensor | None = None) -> dict[str, Tensor]:
-        if margin is None and self.calibrates:
-            raise InputError(
-                "This objective needs a margin: pass `objective.margin(outputs, targets)` of held-out rows."
-            )
-        predicted, measured = self.laid_out(outputs, targets)
-        each = self.row_terms(predicted, measured, predicted.new_zeros(()) if margin is None else margin)
-        return {name: term.sum() / len(measured) for name, term in each.items()}
-
-    def laid_out(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """As (outputs, rows) and (rows,), in single precision or better."""
-        if outputs.numel() != len(targets) * self.outputs or targets.numel() != len(outputs):
-            raise InputError(
-                f"This objective takes {self.outputs} output(s) and one target a row; got shapes "
-                f"{tuple(outputs.shape)} and {tuple(targets.shape)}. Change the network's last layer."
-            )
-        predicted = outputs.reshape(len(targets), -1).T.to(torch.promote_types(outputs.dtype, torch.float32))
-        return predicted, targets.flatten().to(predicted.dtype)
-
-    def margin(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The calibration step: the margin from the current model's outputs on held-out rows."""
-        predicted, measured = self.laid_out(outputs.detach(), targets)
-        rows, misses = self.watch(measured)
-        return kth_smallest(self.scores(predicted[:, rows], measured[rows]), len(rows) - misses).clamp(min=0)[
-            0
-        ]
-
-    def watch(self, measured: Tensor) -> tuple[Tensor, int]:
-        """Which held-out rows the calibration step needs, and how many of their scores may exceed the margin."""
-        assert self.risk is not None
-        misses = conformal.allowed_misses(len(measured), self.risk.alpha, self.risk.confidence)
-        return torch.arange(len(measured), device=measured.device), misses
-
-    def scores(self, predicted: Tensor, measured: Tensor) -> Tensor:
-        """(..., 1, rows) scores of those rows."""
-        return _SCORE.outside(predicted, measured)
-
-
-class MeanSquaredError(RegressionObjective):
+class MeanSquaredError(StackModule):
     """The base model, also behind CP and CRC: (predicted - y)²."""
 
     needs_network = False
@@ -131,7 +30,7 @@ class MeanSquaredError(RegressionObjective):
         return (predicted - measured).square()
 
 
-class Pinball(RegressionObjective):
+class Pinball(StackModule):
     """Quantile regression, for CQR: one output at alpha / 2 and one at 1 - alpha / 2."""
 
     outputs, needs_network = 2, False
@@ -147,7 +46,7 @@ class Pinball(RegressionObjective):
         return torch.addcmul((-error).relu(), error, self.slopes)  # max(level e, (level - 1) e)
 
 
-class ConformalTraining(RegressionObjective):
+class ConformalTraining(StackModule):
     """CT: (predicted - y)² + relu(lower - y) + relu(y - upper), with split CP redone at every minibatch."""
 
     calibrates = True
@@ -160,7 +59,7 @@ class ConformalTraining(RegressionObjective):
         return {"squared_error": error.square(), "outside": (error.abs() - margin).relu()}
 
 
-class TrainingAwareRiskControl(RegressionObjective):
+class TrainingAwareRiskControl(StackModule):
     """The paper's method: (predicted - y)² + relu(lower - y), with CRC (Eq. 7) redone at every minibatch.
 
     Where high values fail, the penalty is relu(y - upper). With too few failing rows for alpha the step takes
@@ -202,7 +101,7 @@ class TrainingAwareRiskControl(RegressionObjective):
         )
 
 
-class ConformalRiskTraining(RegressionObjective):
+class ConformalRiskTraining(StackModule):
     """CRT (after Yeh et al. 2025): calibrate the risk on the minibatch, and keep the margin's gradient.
 
     For a risk of skips, a passing row costs `temperature * softplus((margin - score) / temperature)`: a smooth

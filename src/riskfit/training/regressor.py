@@ -12,12 +12,12 @@ from riskfit.conformal.rank import kth_smallest
 from riskfit.errors import InputError
 from riskfit.metrics.triage import Coverage, Sensitivity, Specificity, Width
 from riskfit.models.networks import evaluating
+from riskfit.training.loop import StackModule
 from riskfit.training.module import ConformalModule
-from riskfit.training.objectives import RegressionObjective
 
 
 class RegressorModule(ConformalModule):
-    """Trains a network with (batch,) or (batch, outputs) outputs on any `RegressionObjective`.
+    """Trains a network with (batch,) or (batch, outputs) outputs on any `StackModule`.
 
     Validation logs `val_mse`; with an interval, `val_coverage` and `val_width`; and with a threshold,
     `val_sensitivity` and `val_specificity`. Testing logs the same. They use the last step's margin, and guarantee
@@ -42,17 +42,15 @@ class RegressorModule(ConformalModule):
     def __init__(
         self,
         network: nn.Module,
-        objective: RegressionObjective,
+        objective: StackModule,
         *arguments: Any,
         calibration: tuple[Tensor, Tensor] | Dataset | Iterable | None = None,
         shift: float = 0,
         stretch: float = 1,
         **options: Any,
     ) -> None:
-        if not isinstance(objective, RegressionObjective):
-            raise InputError(
-                "RegressorModule takes a RegressionObjective. For any other loss, use ConformalModule."
-            )
+        if not isinstance(objective, StackModule):
+            raise InputError("RegressorModule takes a StackModule. For any other loss, use ConformalModule.")
         super().__init__(network, objective, *arguments, **options)
         self.calibration, self.shift, self.stretch = calibration, float(shift), float(stretch)
         self.hparams.update(shift=self.shift, stretch=self.stretch)

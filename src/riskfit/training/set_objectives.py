@@ -13,7 +13,8 @@ from riskfit.conformal.smooth import SmoothQuantile, SmoothScore
 from riskfit.data.dataset import UNLABELLED, find_classes
 from riskfit.errors import InputError
 from riskfit.models.risks import Risk
-from riskfit.training.objectives import Objective, checked
+from riskfit.training.loop import Objective
+from riskfit.training.objectives import checked
 
 Smoothing = Annotated[float, Field(ge=0, lt=1)]
 
