@@ -1,6 +1,8 @@
 """Each page's `sh` and `python` blocks run in order, in an empty folder. Blocks marked `console` cannot."""
 
 import ast
+import doctest
+import importlib
 import os
 import re
 import shlex
@@ -53,3 +55,16 @@ def test_the_scripts_import_only_what_riskfit_has(script):
     for node in ast.walk(ast.parse(script.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("riskfit"):
             exec(ast.unparse(node), {})
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+        for path in sorted((ROOT / "src").rglob("*.py"))
+        if ">>>" in path.read_text()
+    ],
+)
+def test_the_docstrings_examples_give_what_they_say(module):
+    found = doctest.testmod(importlib.import_module(module))
+    assert found.attempted and not found.failed

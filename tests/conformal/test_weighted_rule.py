@@ -1,9 +1,6 @@
 """The weighted rank rule and its users, against the definitions in rationals."""
 
-import doctest
-import importlib
 import math
-import pkgutil
 from fractions import Fraction
 
 import numpy as np
@@ -25,11 +22,6 @@ def by_definition(positions, sizes, alpha, weights, test_weight):
         if sum(mass for p, mass in steps if p > threshold) + own <= alpha * (sum(weights) + own):
             return threshold
     return math.inf
-
-
-@pytest.mark.parametrize("module", [found.name for found in pkgutil.iter_modules(conformal.__path__)])
-def test_docstring_examples(module):
-    assert not doctest.testmod(importlib.import_module(f"riskfit.conformal.{module}")).failed
 
 
 @settings(max_examples=300)
