@@ -30,9 +30,9 @@ def table_of(frame):
     return Table.from_frame(frame, Path("plans"))
 
 
-def cohort_of(frame, **options):
+def cohort_of(frame, keep=None, **options):
     table = table_of(frame)
-    return Cohort.from_table(table, assign_roles(table, "gpr"), 95, **options)
+    return Cohort.from_table(table, assign_roles(table, "gpr", keep=keep), 95, **options)
 
 
 def fit_on(dataset, row_sets, settings):

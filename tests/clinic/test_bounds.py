@@ -25,7 +25,7 @@ def table(*kinds, **columns):
     """From (machine, rate, count)."""
     rows = [(machine, rate) for machine, rate, count in kinds for _ in range(count)]
     frame = pd.DataFrame(rows, columns=["machine", "gpr"])
-    return cohort_of(frame.assign(MU=np.random.default_rng(0).random(len(rows)), **columns))
+    return cohort_of(frame.assign(MU=np.random.default_rng(0).random(len(rows)), **columns), ["machine"])
 
 
 def rule(cohort, scores, rng, confidence=None, **policy):

@@ -66,15 +66,19 @@ def scrambled(frame, rows, target):
 def test_test_rows_change_nothing_fitted(method):
     frame, settings = plans(300), settings_for(f"method={method}", "epochs=5", "members=2")
     frames = (frame, scrambled(frame, np.arange(240, 300), 70.0))
-    before, after = (fit_on(cohort_of(each), [np.arange(240)], settings)[0].predictor for each in frames)
+    before, after = (
+        fit_on(cohort_of(each, ["machine"]), [np.arange(240)], settings)[0].predictor for each in frames
+    )
     assert contents(before) == contents(after)
 
 
 @pytest.mark.parametrize("method", ["certified", "certified_ta"])
 def test_reserved_plans_change_only_the_margin(method):
     frame, settings, everything = plans(900), settings_for(f"method={method}", "epochs=20"), [np.arange(900)]
-    (before,) = fit_on(cohort_of(frame), everything, settings)
-    (after,) = fit_on(cohort_of(scrambled(frame, before.fold.calibration, 70.0)), everything, settings)
+    (before,) = fit_on(cohort_of(frame, ["machine"]), everything, settings)
+    (after,) = fit_on(
+        cohort_of(scrambled(frame, before.fold.calibration, 70.0), ["machine"]), everything, settings
+    )
     assert len(before.fold.calibration) == 60
     assert (frame.gpr[before.fold.train] < 95).sum() == (frame.gpr < 95).sum() - 60 > 0
     assert contents(before.predictor.scorer) == contents(after.predictor.scorer)

@@ -92,11 +92,18 @@ def test_a_changed_file_under_any_setting_makes_a_new_job(riskfit, tmp_path):
 
 def test_only_the_same_unfinished_job_goes_on_from_its_checkpoints(riskfit):
     def attempt(*words):
-        Path("sweep/0/checkpoints").mkdir(parents=True, exist_ok=True)
+        if Path("sweep/0").exists():
+            Path("sweep/0/checkpoints").mkdir(exist_ok=True)
         riskfit(*SWEEP, "method.act=refuse", "hydra.sweep.subdir=${hydra.job.num}", *words)
         return read("sweep/0/run.json")["attempts"], Path("sweep/0/checkpoints").exists()
 
     assert [attempt(), attempt(), attempt("seed=1")] == [(1, False), (2, True), (1, False)]
+
+
+def test_a_sweep_deletes_no_folder_that_it_did_not_write(riskfit):
+    Path("sweep/0/checkpoints").mkdir(parents=True)
+    assert "would replace" in riskfit(*SWEEP, "hydra.sweep.subdir=${hydra.job.num}").stderr
+    assert Path("sweep/0/checkpoints").exists()
 
 
 def test_a_finished_job_in_format_1_is_not_run_again(riskfit, tmp_path):
