@@ -127,7 +127,9 @@ def test_status_counts_savings_and_waiting_spot_checks(model, riskfit, triage, s
     spots = worklist.id[worklist.spot_check].tolist()
     assert (status()["spot_checks_without_result"], status()["next_audit"]) == (spots, str(go_to(30)))
     assert (status()["plans"], status()["measurements_saved"]) == (60, (worklist.decision == "skip").sum())
-    plans(60, seed=1).assign(site="lung").query("id in @spots[1:]").to_csv("log.csv", index=False)
+    plans(60, seed=1).assign(site="lung").loc[lambda log: log.id.isin(spots[1:])].to_csv(
+        "log.csv", index=False
+    )
     riskfit("audit", model, "log.csv")
     assert f"no audit has seen: 1 ({spots[0]})" in riskfit("status", model).stdout
 
